@@ -1,0 +1,1 @@
+"""Separate overlapping voices, and audit and edit neural audio codecs."""

@@ -1,0 +1,3 @@
+from sonoprism.cli import main
+
+main()

@@ -1,0 +1,26 @@
+"""The `sonoprism` command. Each verb is a thin module that imports torch only when it runs."""
+
+import sys
+
+import typer
+
+from sonoprism.errors import SonoprismError
+
+app = typer.Typer(
+    help="Separate overlapping voices, and audit and edit neural audio codecs.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def root() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="sonoprism")
+    except (SonoprismError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,32 @@
+"""Errors that a user can act on. The command prints them as one line, with no traceback."""
+
+from importlib.util import find_spec
+
+
+class SonoprismError(Exception):
+    """The message names the cause and, where there is one, the fix."""
+
+
+class AudioError(SonoprismError):
+    """A recording can't be read or written."""
+
+
+class ModelError(SonoprismError):
+    """A model can't be found, loaded or run."""
+
+
+class DataError(SonoprismError):
+    """A corpus or manifest can't be used."""
+
+
+class RecipeError(SonoprismError):
+    """A training recipe or run folder can't be used."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Raise, with the install command, unless every one of `modules` is installed."""
+    missing = [module for module in modules if find_spec(module) is None]
+    if missing:
+        raise SonoprismError(
+            f"This needs {', '.join(missing)}. In a clone of Sonoprism, run: pip install '.[{extra}]'"
+        )

@@ -1,0 +1,89 @@
+"""The settings that fix a network's shape and arithmetic."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, model_validator
+
+
+class ModelConfig(BaseModel):
+    """One config for every form of TF-Locoformer. The defaults are the authors' size M."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Literal["locoformer"] = "locoformer"
+    sample_rate: PositiveInt = 8000
+    tracks: PositiveInt = 2
+    # True if training fixed each track's gain and sign. If not, they must be fitted to the mixture.
+    keeps_scale: bool = False
+    normalize_variance: bool = True
+
+    n_fft: PositiveInt = 128
+    hop: PositiveInt = 64
+    window: Literal["hann", "sqrt_hann"] = "hann"
+
+    # direct: 3x3 convolutions in and out, giving spectra (the authors' form)
+    # mask:   1x1 layers in and out, giving complex masks
+    # bands:  one token for each band of bins, giving complex filters over neighbouring frames
+    form: Literal["direct", "mask", "bands"] = "direct"
+    bands: tuple[tuple[PositiveInt, PositiveInt], ...] = ()  # (count, bins in each), from 0 Hz up
+    filter_frames: PositiveInt = 1
+    phase_features: bool = False
+
+    dim: PositiveInt = 128
+    blocks: PositiveInt = 6
+    order: Literal["ft", "tf"] = "ft"
+    norm: Literal["rms_group", "layer"] = "rms_group"
+    groups: PositiveInt = 4
+    eps: PositiveFloat = 1e-5
+
+    # Widths of the ConvSwiGLUs before and after attention. With one width, only the latter exists.
+    hidden: tuple[PositiveInt] | tuple[PositiveInt, PositiveInt] = (384, 384)
+    kernel: PositiveInt = 4
+    stride: PositiveInt = 1
+    depthwise: bool = False
+
+    heads: PositiveInt = 4
+    attention_dim: PositiveInt = 128
+    rotary: bool = True
+
+    @property
+    def bins(self) -> int:
+        return self.n_fft // 2 + 1
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        banded = self.form == "bands"
+        rules = {
+            "n_fft must be even, and hop at most half of it": not self.n_fft % 2
+            and 2 * self.hop <= self.n_fft,
+            "groups must divide dim": self.norm == "layer" or not self.dim % self.groups,
+            "heads must divide attention_dim": not self.attention_dim % self.heads,
+            "rotary positions need an even head size": not (
+                self.rotary and self.attention_dim // self.heads % 2
+            ),
+            "stride can't exceed kernel": self.stride <= self.kernel,
+            "depthwise layers need a stride of 1": not self.depthwise or self.stride == 1,
+            "bands must cover n_fft / 2 bins": not banded
+            or sum(n * w for n, w in self.bands) == self.bins - 1,
+            "filter_frames must be odd": self.filter_frames % 2,
+            "bands, filter_frames and phase_features need form: bands": banded
+            or not (self.bands or self.filter_frames > 1 or self.phase_features),
+        }
+        if broken := [rule for rule, holds in rules.items() if not holds]:
+            raise ValueError("; ".join(broken))
+        return self
+
+
+class VoiceprintConfig(BaseModel):
+    """The small speaker embedding that keeps a voice on its track."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Literal["voiceprint"] = "voiceprint"
+    sample_rate: PositiveInt = 16000
+    n_fft: PositiveInt = 512
+    hop: PositiveInt = 160
+    mel_bands: PositiveInt = 64
+    channels: PositiveInt = 192
+    blocks: PositiveInt = 4
+    size: PositiveInt = 128
