@@ -4,22 +4,19 @@ from pathlib import Path
 from typing import Annotated
 
 import torch
-from pydantic import Field, TypeAdapter
-from safetensors import safe_open
+from pydantic import Field, TypeAdapter, ValidationError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
+from sonoprism.checkpoint.assembly import Network, assemble, build_network, first_complaint
+from sonoprism.errors import ModelError
 from sonoprism.model.config import ModelConfig, VoiceprintConfig
-from sonoprism.model.network import TFLocoformer
-from sonoprism.model.voiceprint import Voiceprint
+
+__all__ = ["Network", "NetworkConfig", "build_network", "load_checkpoint", "save_checkpoint"]
 
 FORMAT_VERSION = 1
 
-Network = TFLocoformer | Voiceprint
 NetworkConfig = Annotated[ModelConfig | VoiceprintConfig, Field(discriminator="kind")]
-
-
-def build_network(config: ModelConfig | VoiceprintConfig) -> Network:
-    return TFLocoformer(config) if isinstance(config, ModelConfig) else Voiceprint(config)
 
 
 def save_checkpoint(network: Network, path: Path, dtype: torch.dtype = torch.float32) -> None:
@@ -35,7 +32,22 @@ def save_checkpoint(network: Network, path: Path, dtype: torch.dtype = torch.flo
 
 
 def load_checkpoint(path: Path) -> Network:
-    with safe_open(path, "pt") as file:
-        network = build_network(TypeAdapter(NetworkConfig).validate_json(file.metadata()["config"]))
-        network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-    return network.eval()
+    try:
+        with safe_open(path, "pt") as file:
+            config = _read_config(file.metadata() or {}, path)
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise ModelError(f"{path} is truncated or damaged ({error}). Fetch or copy it again") from error
+    return assemble(config, weights, path)
+
+
+def _read_config(header: dict[str, str], path: Path) -> ModelConfig | VoiceprintConfig:
+    version = header.get("sonoprism_format")
+    if version is None:
+        raise ModelError(f"{path} is a safetensors file, but not a Sonoprism checkpoint")
+    if version != str(FORMAT_VERSION):
+        raise ModelError(f"{path} has format {version!r}, and this release reads format 1. Upgrade Sonoprism")
+    try:
+        return TypeAdapter(NetworkConfig).validate_json(header.get("config", ""))
+    except ValidationError as error:
+        raise ModelError(f"{path} has a config that can't be used: {first_complaint(error)}") from error
