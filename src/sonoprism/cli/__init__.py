@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from sonoprism.cli.train import train
 from sonoprism.errors import SonoprismError
 
 app = typer.Typer(
@@ -16,6 +17,9 @@ app = typer.Typer(
 @app.callback()
 def root() -> None:
     pass
+
+
+app.command()(train)
 
 
 def main() -> None:

@@ -1,0 +1,85 @@
+"""`sonoprism train`"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sonoprism.errors import require_extra
+
+if TYPE_CHECKING:
+    from sonoprism.training.loop import Watcher
+    from sonoprism.training.run import Progress
+
+
+def train(
+    recipe: Annotated[
+        str, typer.Argument(help="A YAML file, or a name such as separator, finetune or paper-m.")
+    ],
+    train: Annotated[
+        Path, typer.Option(help="Training data: a corpus, a CSV, or a folder for each speaker.")
+    ],
+    valid: Annotated[Path, typer.Option(help="Validation data, in any of the same layouts.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The run's folder. A run in it resumes.")],
+    init: Annotated[str | None, typer.Option(help="Fine-tune this model, in place of the recipe's.")] = None,
+    noise: Annotated[Path | None, typer.Option(help="A folder of noises to mix in.")] = None,
+    rooms: Annotated[Path | None, typer.Option(help="A folder of room impulse responses.")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change any value of the recipe.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="End the run after this many steps.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="Fit the run and its schedule to this time.")] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
+    threads: Annotated[int | None, typer.Option(min=1, help="CPU threads.")] = None,
+) -> None:
+    """Train or fine-tune a model. The best weights are kept in RUN/model.safetensors.
+
+    Example: sonoprism train finetune --init separator --train voices/train --valid voices/valid -o run
+    """
+    require_extra("train", "soundfile", "matplotlib", "tensorboard")
+    import torch
+
+    from sonoprism.checkpoint import load_any
+    from sonoprism.training import loop
+    from sonoprism.training.recipe import load_recipe
+    from sonoprism.training.task import Corpus, prepare_task
+
+    limits = [
+        f"{key}={value}" for key, value in [("steps", steps), ("minutes", minutes)] if value is not None
+    ]
+    settings = load_recipe(recipe, [*(overrides or []), *limits])
+    task = prepare_task(settings, Corpus(train, valid, noise, rooms), load_any(init) if init else None)
+    if threads:
+        torch.set_num_threads(threads)
+    try:
+        with progress_display() as watch:
+            model = loop.train(task, output, "cpu" if device == "auto" else device, watch)
+    except KeyboardInterrupt:
+        print(f"Stopped. The same command resumes the run in {output}.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    print(model)
+
+
+@contextmanager
+def progress_display() -> Iterator[Watcher]:
+    """A bar on a terminal, and a line for each validation everywhere."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True, highlight=False, soft_wrap=True)
+    with progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        line = bar.add_task("starting", total=1)
+
+        def watch(state: Progress, done: float) -> None:
+            if state.history and state.history[-1]["step"] == state.step:
+                console.print("  ".join(f"{k} {round(v, 3):g}" for k, v in state.history[-1].items()))
+            elif recent := state.losses[-50:]:
+                text = f"step {state.step}  loss {sum(recent) / len(recent):.2f}"
+                bar.update(line, completed=done, description=text)
+
+        yield watch

@@ -1,0 +1,33 @@
+"""Who talks when in a training example."""
+
+import numpy as np
+from numpy.random import Generator
+
+from sonoprism.data.settings import Mixing
+
+STEPS = 200  # an example's timeline; a voice fades in or out over one step
+SHORTEST = STEPS // 6
+
+
+def draw_activity(rng: Generator, mixing: Mixing, tracks: int) -> np.ndarray:
+    """(tracks, STEPS), true where a track talks."""
+    active = np.ones((tracks, STEPS), bool)
+    kind = np.searchsorted(np.cumsum([mixing.lone, mixing.partial, mixing.turns]), rng.random(), "right")
+    if kind == 0:
+        active[rng.integers(1, max(tracks, 2)) :] = False
+        if rng.random() < 0.5:  # a pause must not start a new track
+            pause = rng.integers(STEPS - SHORTEST)
+            active[0, pause : pause + rng.integers(STEPS // 2)] = False
+    elif kind == 1:
+        for track in active[int(tracks > 1 and rng.random() < 0.5) :]:
+            length = rng.integers(SHORTEST, STEPS)
+            start = rng.choice([0, STEPS - length, rng.integers(STEPS - length)])
+            track[:start] = track[start + length :] = False
+    elif kind == 2:
+        active[:] = False
+        start = turn = 0
+        while start < STEPS - SHORTEST // 2:
+            end = start + rng.integers(SHORTEST, 3 * STEPS // 4)
+            active[turn % tracks, start:end] = True
+            start, turn = end + rng.integers(-SHORTEST // 2, SHORTEST // 2), turn + 1
+    return active

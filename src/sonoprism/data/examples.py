@@ -1,0 +1,115 @@
+"""Numbered examples. Example n depends only on the seed and n, so resuming needs no sampler state,
+and no two workers or ranks ever make the same one."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Protocol
+
+import numpy as np
+
+from sonoprism.data.manifest import Manifest
+from sonoprism.data.mixing import Mixer, read_at_rate
+
+Example = tuple[np.ndarray, ...]
+
+VOICE_SPEEDS = (0.87, 1.0, 1.15)  # each makes a new speaker out of a real one
+LEAK_DB = (-30, -10)  # another talker, as left behind by a separator
+
+
+class Examples(Protocol):
+    def __getitem__(self, index: int) -> Example: ...
+
+
+@dataclass(frozen=True)
+class FreshMixtures:
+    mixer: Mixer
+    tracks: int
+    seed: int
+
+    def __getitem__(self, index: int) -> Example:
+        return self.mixer.mix(np.random.default_rng([self.seed, index]), self.tracks)
+
+
+@lru_cache(maxsize=2)
+def _shuffled(seed: int, epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch, count]).permutation(count)
+
+
+@dataclass(frozen=True)
+class StoredMixtures:
+    """A corpus's own mixtures: whole and in order, or as random cuts of `samples`, shuffled each epoch."""
+
+    manifest: Manifest
+    rate: int
+    seed: int
+    samples: int | None = None
+
+    def __getitem__(self, index: int) -> Example:
+        items = self.manifest.items
+        start, wanted = 0, None
+        if self.samples:
+            item = items[_shuffled(self.seed, index // len(items), len(items))[index % len(items)]]
+            wanted = -(-self.samples * item.sample_rate // self.rate)
+            start = int(np.random.default_rng([self.seed, index]).integers(max(item.samples - wanted, 0) + 1))
+        else:
+            item = items[index]
+        assert item.mixture
+        audio = np.stack(
+            [read_at_rate(p, item, self.rate, start, wanted) for p in (item.mixture, *item.sources)]
+        )
+        if self.samples:
+            audio = np.pad(audio, ((0, 0), (0, max(self.samples - audio.shape[1], 0))))[:, : self.samples]
+        return audio[0], audio[1:]
+
+
+def _utterance(mixer: Mixer, rng: np.random.Generator, speaker: int, other: int, speed: float) -> np.ndarray:
+    scene = mixer.draw_scene(rng)
+    speech = mixer.voice(rng, scene, speaker, speed)[0]
+    if rng.random() < 0.25:
+        speech = speech + mixer.voice(rng, scene, other, 1)[0] * 10 ** (rng.uniform(*LEAK_DB) / 20)
+    return mixer.degrade(rng, scene, speech)
+
+
+@dataclass(frozen=True)
+class LabelledVoices:
+    """An utterance and the number of its voice."""
+
+    mixer: Mixer
+    seed: int
+
+    @property
+    def voices(self) -> int:
+        return len(self.mixer.speakers) * len(VOICE_SPEEDS)
+
+    def __getitem__(self, index: int) -> Example:
+        rng = np.random.default_rng([self.seed, index])
+        (speaker, other), variant = self.mixer.draw_speakers(rng, 2), rng.integers(len(VOICE_SPEEDS))
+        speech = _utterance(self.mixer, rng, speaker, other, VOICE_SPEEDS[variant])
+        return speech, np.asarray(speaker * len(VOICE_SPEEDS) + variant)
+
+
+@dataclass(frozen=True)
+class VoiceTrials:
+    """Two utterances by one speaker, then one by another."""
+
+    mixer: Mixer
+    seed: int
+
+    def __getitem__(self, index: int) -> Example:
+        rng = np.random.default_rng([self.seed, index])
+        a, b = self.mixer.draw_speakers(rng, 2)
+        return tuple(_utterance(self.mixer, rng, *pair, 1) for pair in [(a, b), (a, b), (b, a)])
+
+
+@dataclass(frozen=True)
+class Batches:
+    """One rank's share of each batch. The ranks together hold the same examples whatever their number."""
+
+    examples: Examples
+    size: int
+    rank: int = 0
+    ranks: int = 1
+
+    def __getitem__(self, index: int) -> Example:
+        numbers = range(index * self.size + self.rank, (index + 1) * self.size, self.ranks)
+        return tuple(np.stack(column) for column in zip(*(self.examples[n] for n in numbers), strict=True))

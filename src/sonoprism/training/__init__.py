@@ -1,0 +1,1 @@
+"""Training and fine-tuning: recipes, losses, the optimiser and the loop."""

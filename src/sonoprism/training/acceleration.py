@@ -1,0 +1,68 @@
+"""Faster ways to run the same network while it trains. Parameters and their names are untouched."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from sonoprism.model.layers import DualPathBlock, SelfAttention
+from sonoprism.model.network import TFLocoformer
+from sonoprism.training.recipe import Recipe
+
+
+def as_image(x: Tensor) -> Tensor:
+    """(rows, channels, length) -> (rows, channels, 1, length), with channels last in memory.
+
+    The 1-D convolutions would move the channels first, and back again, on every call.
+    """
+    return x.mT.contiguous()[:, None].permute(0, 3, 1, 2)
+
+
+class ChannelsLastConv(nn.Conv1d):
+    def forward(self, x: Tensor) -> Tensor:
+        return F.conv2d(as_image(x), as_image(self.weight), self.bias, (1, *self.stride), groups=self.groups)[
+            :, :, 0
+        ]
+
+
+class ChannelsLastTransposedConv(nn.ConvTranspose1d):
+    def forward(self, x: Tensor, output_size: list[int] | None = None) -> Tensor:
+        return F.conv_transpose2d(as_image(x), as_image(self.weight), self.bias, (1, *self.stride))[:, :, 0]
+
+
+class ExplicitAttention(SelfAttention):
+    """On a CPU, the backward pass of fused attention is several times slower in bf16 than this."""
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        return (query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1) @ value
+
+
+class CheckpointedBlock(DualPathBlock):
+    def forward(self, x: Tensor) -> Tensor:
+        return checkpoint(super().forward, x, use_reentrant=False, preserve_rng_state=False)
+
+
+def autocast_dtype(precision: str, device: torch.device) -> torch.dtype:
+    if precision == "auto":
+        if device.type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return torch.bfloat16 if native else torch.float32
+    return {"float32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
+
+
+def accelerate(network: TFLocoformer, recipe: Recipe, device: torch.device) -> None:
+    swaps: dict[type, type] = {nn.Conv1d: ChannelsLastConv, nn.ConvTranspose1d: ChannelsLastTransposedConv}
+    if device.type == "cpu" and autocast_dtype(recipe.precision, device) != torch.float32:
+        swaps[SelfAttention] = ExplicitAttention
+    if recipe.checkpoint_activations:
+        swaps[DualPathBlock] = CheckpointedBlock
+    for module in network.blocks.modules():
+        padded = any(getattr(module, "padding", ()))  # only a user's own layer pads inside a convolution
+        if type(module) in swaps and not padded:
+            module.__class__ = swaps[type(module)]
+    if recipe.compile:
+        # The blocks share one graph, so this compiles far sooner than the whole network would.
+        for part in [network.encoder, *network.blocks, network.head]:
+            part.compile(dynamic=False)

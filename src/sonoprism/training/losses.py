@@ -1,0 +1,56 @@
+"""Losses between estimates and references of shape (..., samples). Each gives one value for each pair."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sonoprism.model.stft import STFT
+from sonoprism.permutation import best_order
+
+SI_SNR_LIMIT_DB = 70
+SNR_FLOOR = 1e-3  # errors 30 dB under the mixture stop mattering
+WINDOWS = (256, 512, 768, 1024)
+
+
+def energy(x: Tensor) -> Tensor:
+    return x.square().sum(-1)
+
+
+def si_snr_loss(estimate: Tensor, reference: Tensor) -> Tensor:
+    """The paper's separation loss: negative zero-mean SI-SNR. A silent reference teaches nothing."""
+    estimate, reference = (x - x.mean(-1, keepdim=True) for x in (estimate, reference))
+    target = reference * ((estimate * reference).sum(-1) / (energy(reference) + 1e-12))[..., None]
+    ratio = (energy(estimate - target) + 1e-12) / (energy(target) + 1e-20)
+    limit = 10 ** (SI_SNR_LIMIT_DB / 10)
+    return 10 * ratio.clamp(1 / limit, limit).log10()
+
+
+def multi_resolution_loss(estimate: Tensor, reference: Tensor) -> Tensor:
+    """The paper's enhancement loss: absolute errors of the waveform and of four spectrograms."""
+    estimate = estimate * ((estimate * reference).sum(-1) / (energy(estimate) + 1e-8))[..., None]
+
+    def magnitudes(x: Tensor, window: int) -> Tensor:
+        padded = F.pad(x.reshape(-1, x.shape[-1]), (window // 2, window // 2), mode="reflect")
+        return torch.fft.rfft(padded.unfold(-1, window, window // 2)).abs().reshape(*x.shape[:-1], -1)
+
+    spectral = [(magnitudes(estimate, w) - magnitudes(reference, w)).abs().sum(-1) for w in WINDOWS]
+    return 0.5 * (estimate - reference).abs().sum(-1) + 0.5 * torch.stack(spectral).mean(0)
+
+
+def snr_loss(estimate: Tensor, reference: Tensor, mixture: Tensor) -> Tensor:
+    """The error in dB below the mixture, with a soft floor. It keeps the scale and allows silent references."""
+    return 10 * (energy(estimate - reference) / (energy(mixture) + 1e-12) + SNR_FLOOR).log10()
+
+
+def compressed_magnitudes(stft: STFT, audio: Tensor) -> Tensor:
+    """(..., samples) -> (..., frames * bins). Errors in these weigh quiet sounds more, as hearing does."""
+    power = energy(stft(audio.reshape(-1, audio.shape[-1])))
+    return ((power + 1e-8) ** 0.15).reshape(*audio.shape[:-1], -1)
+
+
+def at_best_order(loss: Callable[[Tensor, Tensor], Tensor], estimates: Tensor, references: Tensor) -> Tensor:
+    """For tracks of shape (batch, tracks, samples), each reference's loss at the best order: (batch, tracks)."""
+    pairwise = loss(estimates[:, None], references[:, :, None])  # (batch, references, estimates)
+    return pairwise.gather(2, best_order(-pairwise.detach())[..., None])[..., 0]

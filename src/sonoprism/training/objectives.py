@@ -1,0 +1,65 @@
+"""What a network is trained for. An objective turns a batch into a loss, and scores a validation item."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sonoprism.model.network import TFLocoformer
+from sonoprism.model.voiceprint import Voiceprint
+from sonoprism.training import losses
+from sonoprism.training.recipe import Recipe
+
+MARGIN, SHARPNESS = 0.2, 30  # of the additive-margin softmax over voices
+
+
+class Separation(nn.Module):
+    def __init__(self, network: TFLocoformer, recipe: Recipe) -> None:
+        super().__init__()
+        self.network, self.recipe = network, recipe
+
+    def forward(self, mixture: Tensor, references: Tensor) -> Tensor:
+        return self.loss(self.network(mixture), references, mixture)
+
+    def loss(self, estimates: Tensor, references: Tensor, mixture: Tensor) -> Tensor:
+        def keeping_scale(estimate: Tensor, reference: Tensor) -> Tensor:
+            signals = [estimate, reference, mixture[:, None, None]]
+            loss = losses.snr_loss(*signals)
+            if weight := self.recipe.spectral_weight:
+                spectra = [losses.compressed_magnitudes(self.network.stft, signal) for signal in signals]
+                loss = loss + weight * losses.snr_loss(*spectra)
+            return loss
+
+        choices = {"si_snr": losses.si_snr_loss, "multi_resolution": losses.multi_resolution_loss}
+        return losses.at_best_order(
+            choices.get(str(self.recipe.loss), keeping_scale), estimates, references
+        ).mean()
+
+    def score(self, network: nn.Module, mixture: Tensor, references: Tensor) -> dict[str, float]:
+        estimates = network(mixture)
+        scores = {"loss": self.loss(estimates, references, mixture).item()}
+        before = losses.si_snr_loss(mixture[:, None], references)
+        # A silent or already clean reference has no improvement to measure.
+        if (before.abs() < losses.SI_SNR_LIMIT_DB / 2).all():
+            after = losses.at_best_order(losses.si_snr_loss, estimates, references)
+            scores["si_snr_gain_db"] = (before - after).mean().item()
+        return scores
+
+
+class Identification(nn.Module):
+    def __init__(self, network: Voiceprint, voices: int) -> None:
+        super().__init__()
+        self.network = network
+        self.centres = nn.Parameter(0.1 * torch.randn(voices, network.config.size))
+
+    def forward(self, speech: Tensor, voice: Tensor) -> Tensor:
+        cosines = (self.network(speech) @ F.normalize(self.centres, dim=1).T).float()
+        own = voice[:, None] == torch.arange(len(self.centres), device=voice.device)
+        return F.cross_entropy(SHARPNESS * (cosines - MARGIN * own), voice)
+
+    def score(self, network: nn.Module, *trial: Tensor) -> dict[str, float]:
+        anchor, same, other = network(torch.cat(trial))
+        lead = anchor @ same - anchor @ other
+        return {"loss": F.softplus(-10 * lead).item(), "error_rate": float(lead <= 0)}
+
+
+Objective = Separation | Identification
