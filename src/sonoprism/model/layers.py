@@ -141,7 +141,7 @@ class DualPathBlock(nn.Module):
             if axis == "f":
                 x = along_rows(self.frequency, x)
             else:
-                x = along_rows(self.time, x.transpose(1, 2)).transpose(1, 2)
+                x = along_rows(self.time, x.transpose(1, 2)).transpose(1, 2).contiguous()
         return x
 
 
