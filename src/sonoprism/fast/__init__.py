@@ -2,12 +2,10 @@
 
 from copy import deepcopy
 
-import torch
 from torch import nn
 
 from sonoprism.errors import ModelError
-from sonoprism.fast.cpu import Tiled, ToomCookSwiGLU
-from sonoprism.model.layers import ConvSwiGLU, MacaronLayer
+from sonoprism.fast.cpu import FusedMacaron, can_fuse
 
 
 def tune(network: nn.Module, precision: str = "float32") -> nn.Module:
@@ -17,11 +15,8 @@ def tune(network: nn.Module, precision: str = "float32") -> nn.Module:
     tuned = deepcopy(network).eval().requires_grad_(False)
     if next(tuned.parameters()).device.type != "cpu":
         return tuned
-    torch.empty(30 << 20, dtype=torch.uint8)
     for parent in list(tuned.modules()):
         for name, child in parent.named_children():
-            if type(child) is ConvSwiGLU and child.stride == 1 and 1 < child.kernel <= 8:
-                setattr(parent, name, ToomCookSwiGLU(child))
-            elif type(child) is MacaronLayer:
-                setattr(parent, name, Tiled(child))
+            if can_fuse(child):
+                setattr(parent, name, FusedMacaron(child))
     return tuned

@@ -1,32 +1,38 @@
-"""Toom-Cook (Winograd) convolution: m outputs of a K-tap filter from m + K - 1 products, not m * K."""
+"""Toom-Cook (Winograd) convolution: m outputs of a K-tap filter from m + K - 1 products, not m * K.
 
-from typing import NamedTuple
+For taps w, with `narrow`, `taps` and `wide` as below:
 
-import torch
-from torch import Tensor
+    correlation of m + K - 1 inputs = narrow.T @ ((taps @ w) * (wide.T @ x))
+    full convolution of m inputs    = wide @ ((taps @ w) * (narrow @ x))
+"""
 
-# With infinity, 12 points. More would save little and lose float32's accuracy quickly.
-POINTS = (0, 1, -1, 2, -2, 1 / 2, -1 / 2, 4 / 3, -3 / 4, 3 / 4, -4 / 3)
-SPAN = len(POINTS) + 1
+import numpy as np
 
-
-class Transforms(NamedTuple):
-    """For a piece of m = SPAN - K + 1 positions, and taps w:
-
-    full convolution of x (m) = wide @ ((taps @ w) * (narrow @ x))
-    correlation of x (SPAN) = narrow.T @ ((taps @ w) * (wide.T @ x))
-    """
-
-    narrow: Tensor  # (SPAN, m)
-    taps: Tensor  # (SPAN, K)
-    wide: Tensor  # (SPAN, SPAN)
+# With 0 and infinity, 12 points. More would save little and lose float32's accuracy quickly.
+PAIRED_POINTS = (1, 2, 1 / 2, 4 / 3, 3 / 4)
+MAX_TAPS = 10
 
 
-def evaluation(terms: int) -> Tensor:
-    """Maps a polynomial's coefficients to its values at the points: (SPAN, terms), in float64."""
-    finite = torch.tensor(POINTS, dtype=torch.float64)[:, None] ** torch.arange(terms)
-    return torch.cat([finite, torch.eye(terms, dtype=torch.float64)[-1:]])
+class ToomCook:
+    """`narrow` and `wide` are kept as two sparse factors, which halves the work of applying them."""
+
+    def __init__(self, taps: int) -> None:
+        self.points = 2 + 2 * len(PAIRED_POINTS) if taps > 1 else 1
+        self.step = self.points - taps + 1  # m
+        self.taps = self._evaluation(taps)
+        # The values at p and -p are the sum and the difference of the even and odd terms.
+        butterfly = np.eye(self.points)
+        for i in range(1, self.points - 1, 2):
+            butterfly[i : i + 2, i : i + 2] = [[1, 1], [1, -1]]
+        unmix = np.linalg.inv(butterfly)
+        self.narrow = [butterfly, unmix @ self._evaluation(self.step)]
+        self.wide = [np.linalg.inv(self._evaluation(self.points)) @ butterfly, unmix]
+
+    def _evaluation(self, terms: int) -> np.ndarray:
+        """Maps a polynomial's coefficients to its values at the points: (points, terms)."""
+        finite = np.array([0, *(sign * p for p in PAIRED_POINTS for sign in (1, -1))])[: self.points - 1]
+        return np.vstack([finite[:, None] ** np.arange(terms), np.eye(terms)[-1]])
 
 
-def transforms(kernel: int) -> Transforms:
-    return Transforms(evaluation(SPAN - kernel + 1), evaluation(kernel), evaluation(SPAN).inverse())
+def transposed(factors: list[np.ndarray]) -> list[np.ndarray]:
+    return [factor.T for factor in reversed(factors)]

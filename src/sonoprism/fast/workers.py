@@ -1,30 +1,23 @@
-"""A thread for each tile. That scales better than threads inside each small operation."""
+"""A thread for each tile, and memory that each thread reuses."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from threading import Lock, Thread
+from itertools import accumulate
 
 import torch
 
-_starting = Lock()
+CACHE_LINE = 16  # floats
 
-
-def _become_single_threaded() -> None:
-    with _starting:
-        default = torch.get_num_threads()
-        torch.set_num_threads(1)
-        # That also set the count that new threads start with. Another thread can put it back.
-        restore = Thread(target=torch.set_num_threads, args=(default,))
-        restore.start()
-        restore.join()
+_local = threading.local()
 
 
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a fork leaves the threads behind."""
-    return ThreadPoolExecutor(threads, "sonoprism", _become_single_threaded)
+    return ThreadPoolExecutor(threads, "sonoprism")
 
 
 def run_all(task: Callable[[int], None], items: Iterable[int]) -> None:
@@ -32,3 +25,11 @@ def run_all(task: Callable[[int], None], items: Iterable[int]) -> None:
     threads = torch.get_num_threads()
     apply = map if threads == 1 else _pool(threads, os.getpid()).map
     list(apply(task, items))
+
+
+def scratch(*sizes: int) -> list[int]:
+    """Addresses of buffers of so many floats. They last until this thread asks again."""
+    *starts, total = accumulate((size + -size % CACHE_LINE for size in sizes), initial=0)
+    if len(getattr(_local, "memory", ())) < total:
+        _local.memory = torch.zeros(total, dtype=torch.float32, device="cpu")
+    return [_local.memory.data_ptr() + 4 * start for start in starts]
