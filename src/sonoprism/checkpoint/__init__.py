@@ -22,9 +22,10 @@ def load_any(name_or_path: str | PathLike[str]) -> Network:
     Takes a bundled or official name, one of our checkpoints, an ESPnet .pth or its folder,
     or hf://OWNER/REPOSITORY. A Path is never taken for a name.
     """
-    from sonoprism.checkpoint.resolving import load
+    from sonoprism.checkpoint.loading import load_file
+    from sonoprism.checkpoint.locating import locate
 
-    return load(name_or_path)
+    return load_file(locate(name_or_path))
 
 
 def load_network(name_or_path: str | PathLike[str] = DEFAULT_SEPARATOR) -> TFLocoformer:

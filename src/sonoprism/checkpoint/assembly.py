@@ -17,8 +17,8 @@ from sonoprism.model.voiceprint import Voiceprint
 
 Network = TFLocoformer | Voiceprint
 
-# These settings cost memory without adding weights, so the size of the file does not bound them.
-LIMITS = {"sample_rate": 192_000, "n_fft": 8192, "mel_bands": 1024}
+# These settings cost memory or time without adding weights, so the size of the file does not bound them.
+LIMITS = {"sample_rate": 192_000, "n_fft": 8192, "mel_bands": 1024, "tracks": 8}
 MAX_OVERLAP = 64  # n_fft / hop
 
 
@@ -30,7 +30,9 @@ def assemble(config: ModelConfig | VoiceprintConfig, weights: Mapping[str, Tenso
     """The network in float32 and eval mode. It holds copies, so the file may change afterwards."""
     _check_limits(config, origin)
     mismatch = f"{origin} does not match its config"
-    with _Unfilled(weights, ModelError(f"{mismatch}, which describes a much larger network")):
+    # A stored tensor can be a broadcast view of one number, so the file's size has the last word.
+    values = min(sum(tensor.numel() for tensor in weights.values()), origin.stat().st_size)
+    with _Unfilled(len(weights), values, ModelError(f"{mismatch}, which describes a much larger network")):
         network = build_network(config)
     slots = network.state_dict()
     if missing := sorted(slots.keys() - weights.keys()):
@@ -68,11 +70,9 @@ class _Unfilled(TorchFunctionMode):
     FILLERS = (nn.init.kaiming_uniform_, nn.init.uniform_, nn.init.normal_)
     SLACK = 4  # lets a near miss be built, so that the error can name the tensor
 
-    def __init__(self, weights: Mapping[str, Tensor], refusal: ModelError) -> None:
+    def __init__(self, tensors: int, values: int, refusal: ModelError) -> None:
         super().__init__()
-        self.tensors = self.SLACK * len(weights)
-        self.values = self.SLACK * sum(tensor.numel() for tensor in weights.values())
-        self.refusal = refusal
+        self.tensors, self.values, self.refusal = self.SLACK * tensors, self.SLACK * values, refusal
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from sonoprism.cli import models
 from sonoprism.cli.train import train
 from sonoprism.errors import SonoprismError
 
@@ -20,6 +21,7 @@ def root() -> None:
 
 
 app.command()(train)
+app.add_typer(models.app, name="models")
 
 
 def main() -> None:
