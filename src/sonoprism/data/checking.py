@@ -20,8 +20,6 @@ def _check(entry: Entry) -> Item | Problem:
         headers = [read_header(path) for path in others]
     except DataError as error:
         return Problem(entry.id, str(error))
-    if not samples:
-        return Problem(entry.id, f"{first} is empty")
     for path, (other_rate, other_samples) in zip(others, headers, strict=True):
         if other_rate != rate:
             return Problem(entry.id, f"{path} is at {other_rate} Hz, but its mixture is at {rate} Hz")
