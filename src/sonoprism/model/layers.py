@@ -36,8 +36,8 @@ class ConvSwiGLU(nn.Module):
         length, margin = x.shape[1], self.kernel - self.stride
         last_stride = -(length + 2 * margin - self.kernel) % self.stride
         x = F.pad(x, (0, 0, margin, margin + last_stride))
-        value, gate = self.up(x.mT).chunk(2, dim=1)
-        return self.down(value * F.silu(gate)).mT[:, margin : margin + length]
+        value, gate = self.up(x.mT).mT.chunk(2, dim=-1)
+        return self.down((value * F.silu(gate)).mT).mT[:, margin : margin + length]
 
 
 class DepthwiseSwiGLU(nn.Module):

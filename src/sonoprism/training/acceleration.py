@@ -18,16 +18,20 @@ def as_image(x: Tensor) -> Tensor:
     return x.mT.contiguous()[:, None].permute(0, 3, 1, 2)
 
 
+def from_image(x: Tensor) -> Tensor:
+    return x.permute(0, 2, 3, 1).squeeze(1).mT
+
+
 class ChannelsLastConv(nn.Conv1d):
     def forward(self, x: Tensor) -> Tensor:
-        return F.conv2d(as_image(x), as_image(self.weight), self.bias, (1, *self.stride), groups=self.groups)[
-            :, :, 0
-        ]
+        stride = (1, *self.stride)
+        return from_image(F.conv2d(as_image(x), as_image(self.weight), self.bias, stride, groups=self.groups))
 
 
 class ChannelsLastTransposedConv(nn.ConvTranspose1d):
     def forward(self, x: Tensor, output_size: list[int] | None = None) -> Tensor:
-        return F.conv_transpose2d(as_image(x), as_image(self.weight), self.bias, (1, *self.stride))[:, :, 0]
+        stride = (1, *self.stride)
+        return from_image(F.conv_transpose2d(as_image(x), as_image(self.weight), self.bias, stride))
 
 
 class ExplicitAttention(SelfAttention):
