@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sonoprism.cli import models
+from sonoprism.cli import codec, models
 from sonoprism.cli.train import train
 from sonoprism.errors import SonoprismError
 
@@ -22,6 +22,7 @@ def root() -> None:
 
 app.command()(train)
 app.add_typer(models.app, name="models")
+app.add_typer(codec.app, name="codec")
 
 
 def main() -> None:

@@ -1,0 +1,235 @@
+"""`sonoprism codec`: geometry, design, audit and edit."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from sonoprism.errors import SonoprismError
+
+if TYPE_CHECKING:
+    from sonoprism.codec import Codec
+
+app = typer.Typer(
+    help="Audit a neural codec, or edit pitch inside its latent.\n\nExample: sonoprism codec geometry mimi",
+    no_args_is_help=True,
+)
+
+CODEC_HELP = (
+    "mimi, encodec, dac, dac-24khz, dac-16khz, stable-audio, wav2vec2 or stft; "
+    "a folder; a Hugging Face repository; or file.py:function."
+)
+CodecName = Annotated[str, Argument(metavar="CODEC", help=CODEC_HELP)]
+SampleRate = Annotated[int | None, Option(help="In Hz, for an encoder that doesn't state its own.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Quantize = Annotated[bool, Option(help="Decode through the codec's quantiser.")]
+Device = Annotated[str, Option(help="cpu, cuda, mps or auto.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing results.")]
+
+
+@app.command()
+def geometry(
+    codec: Annotated[str | None, Argument(metavar="[CODEC]", help=CODEC_HELP)] = None,
+    sample_rate: SampleRate = None,
+    layers: Annotated[
+        str | None, Option(help="KERNEL:STRIDE or KERNEL:STRIDE:DILATION, with commas.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show hop, latent rate, receptive field and resolution bound, layer by layer.
+
+    Example: sonoprism codec geometry --sample-rate 16000 --layers 10:5,3:2,3:1:4
+    """
+    from sonoprism.codec.geometry import Geometry, parse_layers
+    from sonoprism.codec.presets import find_preset
+
+    if codec and layers is None:
+        preset = find_preset(codec)
+        known = preset and sample_rate in (None, preset.geometry.sample_rate)
+        found = preset.geometry if preset and known else _load(codec, sample_rate).geometry
+    elif layers is not None and sample_rate is not None and not codec:
+        found = Geometry(sample_rate, parse_layers(layers))
+    else:
+        raise SonoprismError("Give either a codec, or both --sample-rate and --layers.")
+    figures = found.to_dict()
+    if as_json:
+        print(json.dumps(figures, indent=2))
+        return
+    headings = ("layer", "kernel", "stride", "dilation", "hop", "rate (Hz)", "field", "bound (Hz)")
+    keys = ("name", "kernel", "stride", "dilation", "hop", "latent_rate", "receptive_field", "resolution_hz")
+    _print_table(headings, [[layer[key] for key in keys] for layer in figures["layers"]])
+    print(
+        f"\nAt {found.sample_rate} Hz: hop {found.hop}, latent rate {found.latent_rate:.2f} Hz, receptive "
+        f"field {found.receptive_field} samples, resolution bound {found.resolution_hz:.2f} Hz.",
+        *found.notes,
+        sep="\n",
+    )
+
+
+@app.command()
+def design(
+    sample_rate: Annotated[int, Option(help="Of the audio, in Hz.")],
+    family: Annotated[str, Option(help="Signals: notes, round, continuous, chords or scattered.")] = "notes",
+    latent_rate: Annotated[float, Option(help="Frames a second to aim for.")] = 75.0,
+    tolerance: Annotated[float, Option(help="How far from that rate, as a share of it.")] = 0.15,
+    blocks: Annotated[int, Option(help="Number of downsampling blocks.")] = 4,
+    style: Annotated[str, Option(help="Kernels: seanet (EnCodec, Mimi) or dac (DAC, Oobleck).")] = "seanet",
+    causal: Annotated[bool, Option("--causal", help="Pad only the past, so there is no look-ahead.")] = False,
+    top: Annotated[int, Option(min=1, help="Schedules to show.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Rank stride schedules by the alias collapse that they would cause.
+
+    Example: sonoprism codec design --sample-rate 48000 --family round --latent-rate 150
+    """
+    from sonoprism.codec.design import assumptions, rank_schedules
+    from sonoprism.codec.signals import FAMILIES
+
+    ranked = rank_schedules(
+        sample_rate, family, latent_rate, tolerance=tolerance, blocks=blocks, style=style, causal=causal
+    )
+    if as_json:
+        setting = {"sample_rate": sample_rate, "family": family, "assumptions": assumptions(style, causal)}
+        print(
+            json.dumps(
+                {"format_version": 1, **setting, "schedules": list(map(asdict, ranked[:top]))}, indent=2
+            )
+        )
+        return
+    headings = (
+        "strides",
+        "kernels",
+        "hop",
+        "rate (Hz)",
+        "collapse",
+        "bound (Hz)",
+        "frame (ms)",
+        "look-ahead (ms)",
+    )
+    rows = []
+    for each in ranked[:top]:
+        strides, kernels = (",".join(map(str, sizes)) for sizes in (each.strides, each.kernels))
+        timing = (each.resolution_hz, each.frame_ms, each.look_ahead_ms)
+        rows.append((strides, kernels, each.hop, each.latent_rate, f"{each.collapse:.1%}", *timing))
+    _print_table(headings, rows)
+    print(f"\nOf {len(ranked)} hops, the worst ({ranked[-1].hop}) collapses {ranked[-1].collapse:.1%}.")
+    print(f"Signals: 3 to 8 {FAMILIES[family].description}.", assumptions(style, causal), sep="\n")
+
+
+@app.command()
+def audit(
+    codec: CodecName,
+    output: Annotated[Path, Option("--output", "-o", help="Folder for audit.html and audit.json.")],
+    full: Annotated[bool, Option("--full", help="650 signals and 70 edits, in place of 80 and 6.")] = False,
+    random_weights: Annotated[
+        bool, Option("--random-weights", help="Audit the untrained architecture, with no download.")
+    ] = False,
+    seed: Annotated[int, Option(min=0, help="Chooses the test signals.")] = 0,
+    sample_rate: SampleRate = None,
+    quantize: Quantize = True,
+    device: Device = "cpu",
+    overwrite: Overwrite = False,
+) -> None:
+    """Measure what an encoder confuses and blurs, and write one page about it.
+
+    Example: sonoprism codec audit mimi -o mimi-audit
+    """
+    from sonoprism.report.page import require_report
+
+    require_report()
+    from sonoprism.codec.audit import FILES, audit_codec
+
+    _check_free([output / name for name in FILES], overwrite)
+    loaded = _load(codec, sample_rate, quantize, device, random_weights)
+    output.mkdir(parents=True, exist_ok=True)
+    with _progress("Auditing") as progress:
+        result = audit_codec(loaded, full=full, seed=seed, progress=progress)
+    page = result.save(output)
+    print(f"{result.summary()}\nWrote {page}")
+
+
+@app.command()
+def edit(
+    codec: CodecName,
+    recording: Annotated[Path, Argument(metavar="INPUT", help="An audio file.")],
+    output: Annotated[Path, Option("--output", "-o", help="A .wav, .flac, .mp3 or .opus file.")],
+    from_pitch: Annotated[str, Option("--from", help="The pitch to move, in Hz or as a note such as C#4.")],
+    to_pitch: Annotated[str, Option("--to", help="Where to move it.")],
+    harmonic: Annotated[bool, Option("--harmonic", help="Move a whole note, not one tone.")] = False,
+    trim: Annotated[bool, Option(help="Correct the levels after a first decode.")] = True,
+    quantize: Quantize = True,
+    device: Device = "cpu",
+    as_json: AsJson = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Move a tone or a note by editing the latent. Exits with 1 if the edit failed.
+
+    Example: sonoprism codec edit mimi violin.wav -o moved.wav --from A4 --to C5 --harmonic
+    """
+    from sonoprism.audio.reader import AudioFile
+    from sonoprism.audio.writer import find_format
+    from sonoprism.codec.pitch import parse_pitch
+
+    # Mistakes that can be seen at once are reported before the model loads.
+    pitches = parse_pitch(from_pitch), parse_pitch(to_pitch)
+    find_format(output.suffix[1:].lower(), AudioFile(recording).channels)
+    if output.exists() and output.samefile(recording):
+        raise SonoprismError(f"{output} is the input. Give another name for the output.")
+    _check_free([output], overwrite)
+    from sonoprism.codec.editing import edit_pitch
+
+    loaded = _load(codec, None, quantize, device)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with _progress("Editing") as progress:
+        result = edit_pitch(loaded, recording, *pitches, harmonic=harmonic, trim=trim, progress=progress)
+    result.save(output)
+    print(json.dumps(result.to_dict(), indent=2) if as_json else f"{result.summary()}\nWrote {output}")
+    if result.outcome == "failed":
+        raise typer.Exit(1)
+
+
+def _load(
+    name: str,
+    sample_rate: int | None,
+    quantize: bool = True,
+    device: str = "cpu",
+    random_weights: bool = False,
+) -> "Codec":
+    from sonoprism.codec.loading import load_codec
+    from sonoprism.devices import resolve_device
+
+    where = str(resolve_device(device))
+    return load_codec(
+        name, sample_rate=sample_rate, quantize=quantize, random_weights=random_weights, device=where
+    )
+
+
+def _check_free(paths: list[Path], overwrite: bool) -> None:
+    for path in paths:
+        if path.exists() and not overwrite:
+            raise SonoprismError(f"{path} exists. Give --overwrite to replace it.")
+
+
+@contextmanager
+def _progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda completed, total: bar.update(task, completed=completed, total=total)
+
+
+def _print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    cells = [
+        [f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row] for row in [headings, *rows]
+    ]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    for name, *figures in cells:
+        print(name.ljust(first), *map(str.rjust, figures, widths), sep="  ")

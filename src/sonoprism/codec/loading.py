@@ -1,0 +1,178 @@
+"""Turn a name, a folder, a repository, `file.py:function` or a module into a `Codec`."""
+
+import importlib
+import json
+import re
+import runpy
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from sonoprism.codec.architectures import ARCHITECTURES, Architecture, stft_codec
+from sonoprism.codec.presets import PRESETS, Preset, find_preset
+from sonoprism.codec.wrapper import Codec, first_line
+from sonoprism.errors import ModelError, require_extra
+
+CodecSource = str | Path | nn.Module | Codec
+
+
+def load_codec(
+    source: CodecSource,
+    *,
+    sample_rate: int | None = None,
+    quantize: bool = True,
+    random_weights: bool = False,
+    device: str = "cpu",
+) -> Codec:
+    """Weights come from safetensors, into the libraries' own classes: a repository's code never runs.
+
+    `file.py:function` does run that file. `sample_rate` is for a bare encoder that doesn't state its own.
+    """
+    name = str(source) if isinstance(source, str | Path) else ""
+    preset = find_preset(name)
+    if random_weights and not (preset and preset.repository):
+        raise ModelError("Random weights need the name of a published codec, such as mimi.")
+    if script := re.fullmatch(r"(.+\.py):(\w+)", name):
+        source = _call(Path(script[1]), script[2])
+        name = f"{Path(script[1]).name}:{script[2]}"
+    elif preset and not preset.repository:
+        geometry = preset.geometry
+        return stft_codec(sample_rate or geometry.sample_rate, geometry.receptive_field, geometry.hop)
+    elif preset and random_weights:
+        source = _randomly_initialised(preset)
+    elif name:
+        source = _pretrained(preset.repository if preset and preset.repository else name)
+    if name:
+        _move(source, device)
+    codec = _wrap(source, sample_rate, quantize)
+    if sample_rate not in (None, codec.sample_rate):
+        raise ModelError(f"{name or codec.name} runs at {codec.sample_rate} Hz, not {sample_rate} Hz.")
+    return replace(codec, name=name, random_weights=random_weights) if name else codec
+
+
+def _wrap(source: Any, sample_rate: int | None, quantize: bool) -> Codec:
+    if isinstance(source, Codec):
+        return source
+    if not isinstance(source, nn.Module):
+        raise ModelError(f"Expected a torch.nn.Module or a Codec, but got {type(source).__name__}.")
+    name = type(source).__name__
+    for architecture in ARCHITECTURES.values():
+        if (architecture.library, architecture.model_class) == (source.__module__.split(".")[0], name):
+            return replace(architecture.wrap(source.eval(), quantize), name=name)
+    sample_rate = getattr(source, "sample_rate", sample_rate)
+    if sample_rate is None:
+        raise ModelError("Give the encoder's sample rate: --sample-rate, or a `sample_rate` attribute.")
+    return Codec(source, sample_rate, name=name)
+
+
+def _move(source: Any, device: str) -> None:
+    if device == "cpu":
+        return
+    try:
+        for part in (source.encoder, source.decoder) if isinstance(source, Codec) else (source,):
+            if isinstance(part, nn.Module):
+                part.to(device)
+    except (RuntimeError, AssertionError) as error:
+        raise ModelError(f"Can't use the device {device!r}: {first_line(error)}") from error
+
+
+def _call(script: Path, function: str) -> Any:
+    if not script.is_file():
+        raise ModelError(f"{script} doesn't exist.")
+    folder = str(script.resolve().parent)
+    sys.path.insert(0, folder)  # as `python file.py` does, so that it can import its neighbours
+    try:
+        names = runpy.run_path(str(script))
+        if callable(names.get(function)):
+            return names[function]()
+    except Exception as error:
+        raise ModelError(f"{script}:{function} raised {type(error).__name__}: {first_line(error)}") from error
+    finally:
+        sys.path.remove(folder)
+    raise ModelError(f"{script} has no function named {function}.")
+
+
+def _model_class(architecture: Architecture) -> Any:
+    require_extra("codec", architecture.library)
+    return getattr(importlib.import_module(architecture.library), architecture.model_class)
+
+
+def _randomly_initialised(preset: Preset) -> nn.Module:
+    architecture = ARCHITECTURES[preset.architecture]
+    model_class = _model_class(architecture)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        if architecture.library == "diffusers":
+            return model_class(**preset.config)
+        return model_class(model_class.config_class(**preset.config))
+
+
+def _pretrained(location: str) -> nn.Module:
+    folder = Path(location) if Path(location).is_dir() else _download(location)
+    if (folder / "vae" / "config.json").is_file():  # a whole Stable Audio pipeline
+        folder = folder / "vae"
+    architecture = _architecture_in(folder)
+    model_class = _model_class(architecture)
+    # A config may name an attention kernel on the hub, which is code. Ours overrides it.
+    attention = "sdpa" if getattr(model_class, "_supports_sdpa", False) else "eager"
+    options = {"attn_implementation": attention} if architecture.library == "transformers" else {}
+    logging = importlib.import_module(f"{architecture.library}.utils.logging")
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity(logging.CRITICAL)
+    logging.disable_progress_bar()
+    try:
+        model, loading = model_class.from_pretrained(
+            folder, use_safetensors=True, output_loading_info=True, **options
+        )
+    except Exception as error:  # the libraries raise many kinds for a damaged folder
+        raise ModelError(f"Can't load {location}: {first_line(error)}") from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+    # wav2vec2's mask embedding serves only pretraining.
+    if missing := sorted(set(loading["missing_keys"]) - {"masked_spec_embed"}):
+        raise ModelError(f"{location} lacks {len(missing)} weights, such as {missing[0]}.")
+    return model.float()
+
+
+def _architecture_in(folder: Path) -> Architecture:
+    try:
+        config = json.loads((folder / "config.json").read_bytes())
+        kind = config.get("model_type") or config.get("_class_name")
+    except (OSError, ValueError, AttributeError) as error:
+        raise ModelError(f"Can't read {folder / 'config.json'}: {first_line(error)}") from error
+    for name, architecture in ARCHITECTURES.items():
+        if kind in (name, architecture.model_class):
+            return architecture
+    raise ModelError(
+        f"{folder} holds a {kind!r} model. Supported: {', '.join(ARCHITECTURES)}. "
+        "For any other, build it in a file of your own and pass file.py:function."
+    )
+
+
+def _download(repository: str) -> Path:
+    """Only configs and safetensors are fetched."""
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repository) or repository.endswith(".py"):
+        raise ModelError(
+            f"Unknown codec {repository!r}. Give one of {', '.join(PRESETS)}, "
+            "a folder, a Hugging Face repository, or file.py:function."
+        )
+    require_extra("codec", "huggingface_hub")
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    try:
+        with disable_progress_bars():
+            folder = Path(snapshot_download(repository, allow_patterns=["config.json", "vae/config.json"]))
+        weights = "vae/*.safetensors" if (folder / "vae").is_dir() else "model*.safetensors*"
+        return Path(snapshot_download(repository, allow_patterns=["config.json", weights]))
+    except (OSError, ValueError) as error:
+        raise ModelError(
+            f"Can't download {repository} ({first_line(error).rstrip('.')}). Check the name and the network, "
+            "run `hf auth login` if it is gated, or give a local folder."
+        ) from error

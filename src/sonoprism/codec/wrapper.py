@@ -1,0 +1,131 @@
+"""`Codec`: any encoder, and its decoder if it has one, behind arrays of mono audio."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sonoprism.audio.stream import fit_length
+from sonoprism.codec import tracing
+from sonoprism.codec.geometry import Geometry, Layer, check_sample_rate
+from sonoprism.errors import ModelError
+
+BATCH_SAMPLES = 50_000  # larger batches fall out of the processor's cache
+GPU_BATCH_SAMPLES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Codec:
+    """`encoder` maps (batch, audio_channels, samples) to (batch, channels, frames); `decoder` maps back.
+
+    The geometry is traced from a forward pass. Give `layers` if the encoder downsamples by other means
+    than 1-D convolutions, pooling, `unfold` or `torch.stft`.
+    """
+
+    encoder: nn.Module
+    sample_rate: int
+    decoder: Callable[[Tensor], Tensor] | None = None
+    name: str = "custom"
+    audio_channels: int = 1
+    layers: tuple[Layer, ...] | None = None
+    notes: tuple[str, ...] = ()
+    quantized: bool = False
+    random_weights: bool = False
+
+    def __post_init__(self) -> None:
+        check_sample_rate(self.sample_rate)
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        route, notes = self._trace
+        geometry = Geometry(self.sample_rate, self.layers or route.layers, notes + self.notes)
+        samples = 2 * geometry.receptive_field + 2 * geometry.hop
+        short, long = (self.encode(np.zeros((1, samples + frames * geometry.hop))) for frames in (0, 8))
+        if long.shape[-1] - short.shape[-1] != 8:
+            raise ModelError(
+                f"The layers of {self.name} give a hop of {geometry.hop}, but its output doesn't grow by one "
+                "frame a hop. It must return (batch, channels, frames); if it does, give Codec its `layers`."
+            )
+        return geometry
+
+    @property
+    def final_kernel(self) -> np.ndarray | None:
+        """(outputs, inputs, taps) of the last layer wider than one step, if that is a convolution."""
+        kernel = None if self.layers else self._trace[0].final_kernel
+        return None if kernel is None else kernel.detach().float().cpu().numpy()
+
+    @property
+    def is_local(self) -> bool:
+        """Whether a frame depends on its receptive field alone."""
+        return not self._trace[1]
+
+    @property
+    def edge_frames(self) -> int:
+        """Frames at either end that can see padding."""
+        return math.ceil(self.geometry.receptive_field / self.geometry.hop)
+
+    def gradient_support(self, local: bool = False) -> int:
+        noise = np.random.default_rng(0).normal(0, 0.1, (2, 3 * self.edge_frames * self.geometry.hop))
+        with self._running():
+            return tracing.gradient_support(self.encoder, self._waveforms(noise), local)
+
+    def encode(self, audio: np.ndarray) -> np.ndarray:
+        """(batch, samples) -> (batch, channels, frames)"""
+        waveforms = self._waveforms(audio)
+        budget = BATCH_SAMPLES if waveforms.is_cpu else GPU_BATCH_SAMPLES
+        with self._running(), torch.no_grad():
+            latents = [self.encoder(batch) for batch in waveforms.split(max(1, budget // audio.shape[-1]))]
+        if not isinstance(latents[0], Tensor) or latents[0].ndim != 3:
+            raise ModelError(f"The encoder of {self.name} must return a (batch, channels, frames) tensor.")
+        latent = torch.cat(latents).float().cpu().numpy()
+        if not np.isfinite(latent).all():
+            raise ModelError(f"The encoder of {self.name} returned NaN or infinity.")
+        return latent
+
+    def decode(self, latent: np.ndarray, samples: int) -> np.ndarray:
+        """(channels, frames) -> (samples,)"""
+        decoder = self.require_decoder()
+        with self._running(), torch.no_grad():
+            audio = decoder(self._tensor(latent[None]))[0].mean(0).float().cpu().numpy()
+        return fit_length(audio, samples)
+
+    def require_decoder(self) -> Callable[[Tensor], Tensor]:
+        if self.decoder is None:
+            raise ModelError(f"{self.name} has no decoder, so it can be audited but can't edit.")
+        return self.decoder
+
+    @cached_property
+    def _trace(self) -> tuple[tracing.Route, tuple[str, ...]]:
+        with self._running():
+            return tracing.trace(self.encoder, self._waveforms(np.zeros((1, self.sample_rate))))
+
+    def _waveforms(self, audio: np.ndarray) -> Tensor:
+        return self._tensor(audio)[:, None].repeat(1, self.audio_channels, 1)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        weight = next(self.encoder.parameters(), torch.empty(0, dtype=torch.float32))
+        return torch.tensor(array, dtype=weight.dtype, device=weight.device)
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """Evaluation mode, then back: the caller may be in the middle of training these modules."""
+        parts = [part for part in (self.encoder, self.decoder) if isinstance(part, nn.Module)]
+        training = [module for part in parts for module in part.modules() if module.training]
+        for module in training:
+            module.training = False
+        try:
+            yield
+        except (RuntimeError, TypeError, ValueError, IndexError) as error:
+            raise ModelError(f"{self.name} failed to run: {first_line(error)}") from error
+        finally:
+            for module in training:
+                module.training = True
+
+
+def first_line(error: Exception) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)
