@@ -1,1 +1,31 @@
 """Separate overlapping voices, and audit and edit neural audio codecs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sonoprism.errors import SonoprismError
+    from sonoprism.separation.enhancer import Enhancer
+    from sonoprism.separation.result import Enhancement, Separation
+    from sonoprism.separation.separator import Separator
+
+__all__ = ["Enhancement", "Enhancer", "Separation", "Separator", "SonoprismError"]
+
+# Each name is imported on first use, so that importing the package does not import torch.
+_MODULES = {
+    "Enhancement": "separation.result",
+    "Enhancer": "separation.enhancer",
+    "Separation": "separation.result",
+    "Separator": "separation.separator",
+    "SonoprismError": "errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'sonoprism' has no attribute {name!r}")
+    return getattr(import_module(f"sonoprism.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -1,5 +1,7 @@
 """Errors that a user can act on. The command prints them as one line, with no traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 
@@ -21,6 +23,15 @@ class DataError(SonoprismError):
 
 class RecipeError(SonoprismError):
     """A training recipe or run folder can't be used."""
+
+
+@contextmanager
+def naming(path: object) -> Iterator[None]:
+    """Put `path` in front of the message of an AudioError or OSError, and raise it as an AudioError."""
+    try:
+        yield
+    except (AudioError, OSError) as error:
+        raise AudioError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def require_extra(extra: str, *modules: str) -> None:

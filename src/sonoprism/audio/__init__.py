@@ -15,14 +15,17 @@ __all__ = ["Audio", "read_audio", "resample", "write_audio"]
 
 def read_audio(path: str | PathLike[str]) -> tuple[Audio, int]:
     """The whole of a file's sound, (channels, samples), and its sample rate."""
-    from sonoprism.audio.reader import AudioReader
+    from sonoprism.audio.reader import AudioFile
 
-    with AudioReader(path) as reader:
-        return np.concatenate(list(reader.blocks()), axis=1), reader.rate
+    file = AudioFile(path)
+    return np.concatenate(list(file.blocks()), axis=1), file.rate
 
 
 def write_audio(path: str | PathLike[str], audio: np.ndarray, rate: int) -> None:
-    """Write (samples,) or (channels, samples) in the format that the suffix names. WAV is float."""
+    """Write (samples,) or (channels, samples) in the format that the suffix names.
+
+    WAV is 32-bit float. The other formats clip at full scale.
+    """
     from sonoprism.audio.writer import AudioWriter
 
     audio = np.atleast_2d(np.asarray(audio, np.float32))

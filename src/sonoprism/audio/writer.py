@@ -1,29 +1,110 @@
 """Encoding a stream of blocks to a file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import av
+import numpy as np
+import soxr
 
-from sonoprism.audio.stream import Audio
+from sonoprism.audio.stream import BLOCK_SECONDS, MAX_CHANNELS, Audio
+from sonoprism.errors import AudioError, naming
 
-CODECS = {".wav": "pcm_f32le", ".flac": "flac", ".mp3": "libmp3lame", ".opus": "libopus"}
+
+@dataclass(frozen=True)
+class Format:
+    codec: str
+    sample_format: str
+    max_channels: int
+    rates: tuple[int, ...] = ()  # empty if any will do
+    bit_rate: int = 0  # for each channel
+
+    def nearest_rate(self, rate: int) -> int:
+        return min(self.rates or [rate], key=lambda allowed: (abs(allowed - rate), -allowed))
+
+
+MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
+FORMATS = {
+    "wav": Format("pcm_f32le", "flt", MAX_CHANNELS),
+    "flac": Format("flac", "s32", 8),  # FFmpeg keeps the top 24 bits
+    "mp3": Format("libmp3lame", "fltp", 2, MP3_RATES, 128_000),
+    "opus": Format("libopus", "flt", 2, (8000, 12000, 16000, 24000, 48000), 64_000),
+}
+
+
+def find_format(name: str, channels: int) -> Format:
+    if name not in FORMATS:
+        raise AudioError(f"can't write '{name}'; the formats are {', '.join(FORMATS)}")
+    if channels > FORMATS[name].max_channels:
+        raise AudioError(f"{name} takes {FORMATS[name].max_channels} channels, not {channels}; use wav")
+    return FORMATS[name]
 
 
 class AudioWriter:
-    def __init__(self, path: Path, rate: int, channels: int) -> None:
-        self.rate, self.layout = rate, f"{channels}c"
-        self.container = av.open(f"file:{path}", "w")
-        self.stream = self.container.add_stream(CODECS[path.suffix.lower()], rate, layout=self.layout)
+    """Writes the format that the suffix names, at the nearest rate that it allows.
+
+    `timecode` is BWF's count of samples since midnight.
+    """
+
+    def __init__(self, path: Path, rate: int, channels: int, timecode: int | None = None) -> None:
+        self.path, self.channels, self.written = path, channels, 0
+        self.layout = f"{channels}c" if channels <= 8 else f"{channels} channels"
+        with self._reporting():
+            name = path.suffix[1:].lower()
+            format = find_format(name, channels)
+            self.rate = format.nearest_rate(rate)
+            self.resampler = soxr.ResampleStream(rate, self.rate, channels) if self.rate != rate else None
+            options = {"rf64": "auto", "write_bext": str(int(timecode is not None))} if name == "wav" else {}
+            self.container = av.open(path, "w", name, container_options=options)
+            if timecode is not None:
+                self.container.metadata["time_reference"] = str(timecode * self.rate // rate)
+            stream = self.container.add_stream(format.codec, self.rate)
+            assert isinstance(stream, av.AudioStream)
+            self.stream, codec = stream, stream.codec_context
+            codec.layout, codec.format, codec.bit_rate = (
+                self.layout,
+                format.sample_format,
+                format.bit_rate * channels,
+            )
+            self.container.start_encoding()
 
     def write(self, audio: Audio) -> None:
-        frame = av.AudioFrame.from_ndarray(audio.T.reshape(1, -1).copy(), "flt", self.layout)
-        frame.rate = self.rate
-        self.container.mux(self.stream.encode(frame))
+        """Append (channels, samples)."""
+        step = BLOCK_SECONDS * self.rate
+        with self._reporting():
+            for start in range(0, audio.shape[1], step):
+                self._encode(np.ascontiguousarray(audio[:, start : start + step].T))
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self.container.mux(self.stream.encode(None))
-        self.container.close()
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        try:
+            if not failure:
+                with self._reporting():
+                    self._encode(np.empty((0, self.channels), np.float32), last=True)
+                    self.container.mux(self.stream.encode(None))
+                    self.container.close()
+        finally:
+            with suppress(av.FFmpegError):  # it would hide the first error
+                self.container.close()
+
+    def _encode(self, interleaved: Audio, last: bool = False) -> None:
+        if self.resampler:
+            interleaved = self.resampler.resample_chunk(interleaved, last)
+        if len(interleaved):
+            frame = av.AudioFrame.from_ndarray(interleaved.reshape(1, -1), "flt", self.layout)
+            frame.rate, frame.pts = self.rate, self.written
+            self.container.mux(self.stream.encode(frame))
+            self.written += len(interleaved)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        with naming(self.path):
+            try:
+                yield
+            except av.FFmpegError as error:
+                raise AudioError(f"can't be written: {error.strerror}") from error

@@ -5,6 +5,8 @@ import sys
 import typer
 
 from sonoprism.cli import codec, models
+from sonoprism.cli.enhance import enhance
+from sonoprism.cli.separate import separate
 from sonoprism.cli.train import train
 from sonoprism.errors import SonoprismError
 
@@ -20,6 +22,8 @@ def root() -> None:
     pass
 
 
+app.command()(separate)
+app.command()(enhance)
 app.command()(train)
 app.add_typer(models.app, name="models")
 app.add_typer(codec.app, name="codec")

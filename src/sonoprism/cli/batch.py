@@ -1,0 +1,84 @@
+"""The options, and the loop over files, that `separate` and `enhance` share."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from sonoprism.errors import AudioError
+
+INPUT, OUTPUT, MODEL = "Input", "Output", "Model"  # the panels of --help
+
+
+def option(panel: str, help: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=panel, **more)
+
+
+def parse_channel(text: str | None) -> int | str | None:
+    return int(text) if text and text.isdecimal() else text
+
+
+Inputs = Annotated[
+    list[Path],
+    typer.Argument(help="Audio or video files, or folders to search.", metavar="INPUT...", readable=False),
+]
+Folder = Annotated[Path, option(OUTPUT, "The folder for the results.", "--output", "-o", metavar="DIR")]
+Format = Annotated[Literal["wav", "flac", "mp3", "opus"], option(OUTPUT, "WAV is 32-bit float.")]
+Residual = Annotated[bool, option(OUTPUT, "Also write what the results leave out.", "--residual")]
+Overwrite = Annotated[bool, option(OUTPUT, "Replace results that are already there.", "--overwrite")]
+Start = Annotated[float, option(INPUT, "Begin this far into each input.", metavar="SECONDS")]
+Duration = Annotated[float | None, option(INPUT, "Take only this much of each input.", metavar="SECONDS")]
+InputRate = Annotated[int | None, option(INPUT, "The rate of files with no header.", metavar="HZ", min=1)]
+Model = Annotated[
+    str | None, option(MODEL, "A name from `sonoprism models`, or a checkpoint.", metavar="NAME|PATH")
+]
+Engine = Annotated[Literal["fast", "plain"], option(MODEL, "plain runs the readable module as it stands.")]
+Device = Annotated[str, option(MODEL, "auto, cpu, cuda, cuda:N or mps.", metavar="NAME")]
+Precision = Annotated[str, option(MODEL, "float32, bf16, int8, or fp16 on a GPU.", metavar="NAME")]
+Threads = Annotated[int | None, option(MODEL, "CPU threads. All cores by default.", metavar="N", min=1)]
+
+
+def run_batch(
+    inputs: list[Path], folder: Path, load: Callable[[], Callable[..., Any]], **options: Any
+) -> None:
+    """Process every input with the function that `load` gives. A bad file is named, and the rest go on."""
+    from sonoprism.separation.batch import plan_batch
+
+    batch = plan_batch(inputs)
+    failures = len(batch.problems)
+    for problem in batch.problems:
+        print(f"error: {problem}", file=sys.stderr)
+    process = load() if batch.items else print
+    for number, item in enumerate(batch.items, 1):
+        count = f"{number}/{len(batch.items)} " if len(batch.items) > 1 else ""
+        try:
+            with progress_bar(count + item.path.name) as progress:
+                place = {"folder": folder / item.folder, "stem": item.stem, "protect": batch.ids}
+                outputs = process(item.path, progress=progress, **place, **options)
+        except (AudioError, OSError) as error:
+            failures += 1
+            print(f"error: {item.path}: {str(error).removeprefix(f'{item.path}: ')}", file=sys.stderr)
+            continue
+        gain = outputs.description["gain_db"]
+        notes = " (already there)" * outputs.kept + f" (turned down {-gain:.1f} dB, not to clip)" * (gain < 0)
+        line = f"{item.path} -> {', '.join(map(str, outputs.tracks))}{notes}"
+        print(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), flush=True)
+    if failures:
+        raise typer.Exit(1)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float, float], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    with Progress(*columns, TimeRemainingColumn(), console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label.encode(errors="replace").decode(), total=None)
+        yield lambda completed, total: bar.update(task, completed=completed, total=total or None)

@@ -1,0 +1,77 @@
+"""Deciding which voice each track of each phrase holds, by a beam search over the orders of the tracks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+
+BEAM = 16
+
+
+@dataclass(frozen=True)
+class Tracking:
+    """Scores are in seconds of speech that plainly matches its voice."""
+
+    lookahead: float = 45.0  # seconds that are heard before a phrase is placed
+    same_voice: float = 0.3  # the likeness of voiceprints above which a phrase counts as the same voice
+    doubt: float = 0.3  # how far from that a likeness must be to count in full
+    new_voice: float = 0.5  # the cost of putting a voice on an empty track
+    reorder: float = 0.7  # the cost of departing from the network's order, in running speech
+    pause: float = 0.5  # seconds of pause over which that cost fades
+    memory: float = 120.0  # seconds of speech over which a track forgets
+
+
+@dataclass(frozen=True)
+class Evidence:
+    prints: np.ndarray  # (tracks, size): a unit vector for each track of a phrase
+    seconds: np.ndarray  # (tracks,): how much speech each is based on
+    pause: float  # seconds since the speech before
+
+
+@dataclass(frozen=True)
+class Voices:
+    """What each output track has held so far, under each of several hypotheses."""
+
+    sums: np.ndarray  # (hypotheses, tracks, size): voiceprints, weighted by their seconds
+    seconds: np.ndarray  # (hypotheses, tracks)
+    order: np.ndarray  # (hypotheses, tracks): the network's track that each output track last took
+
+    @classmethod
+    def unknown(cls, tracks: int) -> "Voices":
+        return cls(np.zeros((1, tracks, 1)), np.zeros((1, tracks)), np.arange(tracks)[None])
+
+    def after(self, phrase: Evidence, parents: np.ndarray, orders: np.ndarray, memory: float) -> "Voices":
+        """Each of the hypotheses `parents`, continued by placing the phrase in one of `orders`."""
+        added = phrase.seconds[orders]
+        kept = np.exp(-added / memory)
+        sums = self.sums[parents] * kept[..., None] + phrase.prints[orders] * added[..., None]
+        return Voices(sums, self.seconds[parents] * kept + added, orders)
+
+    def scores(self, phrase: Evidence, orders: np.ndarray, tracking: Tracking) -> np.ndarray:
+        """(hypotheses, orders): how well the phrase fits in each order."""
+        known = self.seconds[..., None]
+        # The mean voiceprint is not rescaled, so its likeness does not grow with the speech behind it.
+        likeness = (self.sums[:, :, None] * phrase.prints).sum(-1) / known.clip(1e-9)
+        match = np.tanh((likeness - tracking.same_voice) / tracking.doubt) * known / (known + 1)
+        opened = (known + phrase.seconds).clip(max=1) - known.clip(max=1)
+        pairs = match * phrase.seconds - tracking.new_voice * opened  # (hypotheses, outputs, tracks)
+        fit = pairs[:, np.arange(orders.shape[1]), orders].sum(-1)
+        changed = (orders != self.order[:, None]).any(-1)
+        return fit - changed * (tracking.reorder * np.exp(-phrase.pause / tracking.pause) + 1e-6)
+
+
+def best_orders(voices: Voices, phrases: Sequence[Evidence], tracking: Tracking) -> np.ndarray:
+    """(phrases, tracks): for each output track, the track of each phrase that it should take."""
+    orders = np.array(list(permutations(range(voices.order.shape[1]))))
+    totals, paths = np.zeros(1), np.zeros((1, 0), int)
+    for phrase in phrases:
+        scores = totals[:, None] + voices.scores(phrase, orders, tracking)
+        if not voices.seconds.any() or not phrase.seconds.any():  # every order is as good: keep one
+            stay = (orders == voices.order[:, None]).all(-1)
+            scores = np.where(stay, scores, -np.inf)
+        best = np.argsort(-scores, axis=None, kind="stable")[: min(BEAM, np.isfinite(scores).sum())]
+        parents, choices = np.unravel_index(best, scores.shape)
+        voices = voices.after(phrase, parents, orders[choices], tracking.memory)
+        totals, paths = scores.ravel()[best], np.column_stack([paths[parents], choices])
+    return orders[paths[0]]
