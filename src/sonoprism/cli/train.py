@@ -42,9 +42,8 @@ def train(
     Example: sonoprism train finetune --init separator --train voices/train --valid voices/valid -o run
     """
     require_extra("train", "soundfile", "matplotlib", "tensorboard")
-    import torch
-
     from sonoprism.checkpoint import load_any
+    from sonoprism.devices import resolve_device, using_threads
     from sonoprism.training import loop
     from sonoprism.training.recipe import load_recipe
     from sonoprism.training.task import Corpus, prepare_task
@@ -53,12 +52,11 @@ def train(
         f"{key}={value}" for key, value in [("steps", steps), ("minutes", minutes)] if value is not None
     ]
     settings = load_recipe(recipe, [*(overrides or []), *limits])
+    target = resolve_device(device)
     task = prepare_task(settings, Corpus(train, valid, noise, rooms), load_any(init) if init else None)
-    if threads:
-        torch.set_num_threads(threads)
     try:
-        with progress_display() as watch:
-            model = loop.train(task, output, "cpu" if device == "auto" else device, watch)
+        with using_threads(threads), progress_display() as watch:
+            model = loop.train(task, output, target, watch)
     except KeyboardInterrupt:
         print(f"Stopped. The same command resumes the run in {output}.", file=sys.stderr)
         raise typer.Exit(130) from None

@@ -9,9 +9,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch._dynamo.exc import ShortenTraceback
 from torch.nn.parallel import DistributedDataParallel
 
 from sonoprism.data.examples import Examples
+from sonoprism.errors import RecipeError
 from sonoprism.model.network import TFLocoformer
 from sonoprism.training.acceleration import accelerate, autocast_dtype
 from sonoprism.training.cluster import Cluster
@@ -28,8 +30,8 @@ class Learner:
         if isinstance(objective.network, TFLocoformer):
             accelerate(objective.network, recipe, cluster.device)
         self.parameters = list(objective.parameters())
-        self.optimizers = build_optimizers(objective, recipe)
         self.dtype = autocast_dtype(recipe.precision, cluster.device)
+        self.optimizers = build_optimizers(objective, recipe, self.dtype)
         self.scaler = torch.amp.GradScaler(cluster.device.type, enabled=self.dtype == torch.float16)
         self.module: nn.Module = DistributedDataParallel(objective) if cluster.ranks > 1 else objective
         self.wants_graph = recipe.compile and cluster.device.type == "cuda" and cluster.ranks == 1
@@ -60,7 +62,11 @@ class Learner:
                 self.wants_graph = False
                 with torch.backends.cudnn.flags(enabled=True, benchmark=True):
                     torch.cuda.make_graphed_callables(self.module, tuple(tensor.clone() for tensor in inputs))
-            return self.module(*inputs)
+            try:
+                return self.module(*inputs)
+            except ShortenTraceback as error:
+                cause = str(error).strip().splitlines()[0]
+                raise RecipeError(f"Compiling failed ({cause}). Add --set compile=false.") from error
 
     def step(self, batches: Sequence[Sequence[Tensor]], rate_factor: float, number: int) -> float | None:
         """Update the weights and return the loss. A step with a non-finite gradient is skipped: None."""

@@ -15,7 +15,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from sonoprism.data.examples import Batches
-from sonoprism.errors import RecipeError, require_extra
+from sonoprism.errors import DataError, RecipeError, require_extra
 from sonoprism.training.cluster import Cluster, join_cluster
 from sonoprism.training.learner import Learner
 from sonoprism.training.optimizer import epochs_without_gain, rate_factor
@@ -124,7 +124,10 @@ def load_batches(task: Task, cluster: Cluster, step: int) -> Iterator[Any]:
         generator=torch.Generator(),  # or it would draw from the global one
         worker_init_fn=leave_process_group,
     )
-    return iter(loader)
+    try:
+        yield from loader
+    except DataError as error:  # from a worker, the message comes last in a whole traceback
+        raise DataError(str(error).rpartition("DataError: ")[2].strip()) from None
 
 
 def leave_process_group(worker: int) -> None:

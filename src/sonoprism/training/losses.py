@@ -22,9 +22,8 @@ def si_snr_loss(estimate: Tensor, reference: Tensor) -> Tensor:
     """The paper's separation loss: negative zero-mean SI-SNR. A silent reference teaches nothing."""
     estimate, reference = (x - x.mean(-1, keepdim=True) for x in (estimate, reference))
     target = reference * ((estimate * reference).sum(-1) / (energy(reference) + 1e-12))[..., None]
-    ratio = (energy(estimate - target) + 1e-12) / (energy(target) + 1e-20)
-    limit = 10 ** (SI_SNR_LIMIT_DB / 10)
-    return 10 * ratio.clamp(1 / limit, limit).log10()
+    loss = 10 * ((energy(estimate - target) + 1e-12).log10() - (energy(target) + 1e-20).log10())
+    return loss.clamp(-SI_SNR_LIMIT_DB, SI_SNR_LIMIT_DB)
 
 
 def multi_resolution_loss(estimate: Tensor, reference: Tensor) -> Tensor:

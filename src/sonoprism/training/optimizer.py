@@ -29,18 +29,20 @@ def orthogonalize(matrices: Tensor) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalize(matrices.mT).mT
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    x = x.bfloat16() if x.is_cuda else x
     a, b, c = NEWTON_SCHULZ
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x.to(matrices.dtype)
+    return x
 
 
 class Muon(torch.optim.Optimizer):
     """Orthogonalised momentum. Unlike torch's, it takes convolutions, and one batch for each shape."""
 
-    def __init__(self, parameters: list[nn.Parameter], lr: float, weight_decay: float) -> None:
+    def __init__(
+        self, parameters: list[nn.Parameter], lr: float, weight_decay: float, dtype: torch.dtype
+    ) -> None:
+        self.dtype = dtype
         by_shape = defaultdict(list)
         for parameter in parameters:
             by_shape[parameter.shape].append(parameter)
@@ -55,13 +57,13 @@ class Muon(torch.optim.Optimizer):
             gradients = torch.stack([parameter.grad for parameter in parameters]).flatten(2)
             momentum = self.state[parameters[0]].setdefault("momentum", torch.zeros_like(gradients))
             momentum.lerp_(gradients, 1 - MOMENTUM)
-            updates = orthogonalize(gradients.lerp(momentum, MOMENTUM))
+            updates = orthogonalize(gradients.lerp(momentum, MOMENTUM).to(self.dtype)).to(gradients.dtype)
             updates *= -group["lr"] * max(1, updates.shape[1] / updates.shape[2]) ** 0.5
             torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
             torch._foreach_add_(parameters, updates.reshape(-1, *parameters[0].shape).unbind())
 
 
-def build_optimizers(objective: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
+def build_optimizers(objective: nn.Module, recipe: Recipe, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
     settings = recipe.optimizer
     matrices, rest = [], []
     for name, parameter in objective.named_parameters():
@@ -71,7 +73,8 @@ def build_optimizers(objective: nn.Module, recipe: Recipe) -> list[torch.optim.O
         torch.optim.AdamW(rest, settings.rate, weight_decay=settings.weight_decay, fused=True)
     ]
     if settings.muon_rate:
-        optimizers.append(Muon(matrices, settings.muon_rate, settings.weight_decay))
+        ranged = torch.float32 if dtype == torch.float16 else dtype  # small gradients would vanish in fp16
+        optimizers.append(Muon(matrices, settings.muon_rate, settings.weight_decay, ranged))
     return optimizers
 
 

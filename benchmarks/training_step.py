@@ -1,0 +1,61 @@
+"""Time a training step against the plain network in eager float32, on one CPU thread.
+
+Usage: python benchmarks/training_step.py SPEAKERS [RECIPE [KEY=VALUE ...]]
+"""
+
+import multiprocessing
+import sys
+import time
+from contextlib import nullcontext
+from pathlib import Path
+from statistics import median
+from unittest.mock import patch
+
+BASELINE = "plain, eager float32"
+MODES = {
+    BASELINE: ["precision=float32", "compile=false"],
+    "float32": ["precision=float32", "compile=false"],
+    "float32, compiled": ["precision=float32", "compile=true"],
+    "bf16": ["precision=bf16", "compile=false"],
+    "bf16, compiled": ["precision=bf16", "compile=true"],
+}
+
+
+def measure(mode, speakers, name, overrides):
+    """Median processor seconds for loading a batch, and for learning from it."""
+    import torch
+
+    from sonoprism.training.cluster import Cluster
+    from sonoprism.training.learner import Learner
+    from sonoprism.training.loop import load_batches
+    from sonoprism.training.recipe import load_recipe
+    from sonoprism.training.task import Corpus, prepare_task
+
+    torch.set_num_threads(1)
+    task = prepare_task(load_recipe(name, ["batch=4", *overrides, *MODES[mode]]), Corpus(speakers, speakers))
+    cluster = Cluster(torch.device("cpu"))
+    with patch("sonoprism.training.learner.accelerate") if mode == BASELINE else nullcontext():
+        learner = Learner(task.objective, task.recipe, cluster)
+    batches, loading, learning = load_batches(task, cluster, 0), [], []
+    for step in range(7):
+        start = time.process_time()
+        batch = next(batches)
+        loaded = time.process_time()
+        learner.step([batch], 0.1, step)
+        loading.append(loaded - start)
+        learning.append(time.process_time() - loaded)
+    return median(loading[2:]), median(learning[2:])
+
+
+def main(speakers, name="separator", *overrides):
+    print("| Mode | Seconds a step | Speed | Loading data |\n| --- | --- | --- | --- |")
+    seconds = {}
+    for mode in MODES:
+        with multiprocessing.get_context("spawn").Pool(1) as pool:  # each with a fresh allocator
+            loading, learning = pool.apply(measure, (mode, Path(speakers), name, overrides))
+        seconds[mode] = step = loading + learning
+        print(f"| {mode} | {step:.2f} | {seconds[BASELINE] / step:.1f}x | {loading / step:.1%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
