@@ -5,19 +5,20 @@ Each lane of a vector holds a query of its own, so the softmax needs no sums acr
 
 import math
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from sonoprism.fast.arithmetic import SPARE_ROWS, Norm, accumulate, exp2, linear, pack, product
-from sonoprism.fast.jit import Array, Int, Variable, Vector, compile_kernel, loop
-from sonoprism.fast.processor import PROCESSOR
+from sonoprism.fast.arithmetic import Norm, accumulate, exp2, spans
+from sonoprism.fast.jit import Array, Int, Variable, Vector, build, loop
+from sonoprism.fast.processor import LANES, REGISTERS
+from sonoprism.fast.products import PRECISIONS, SPARE_ROWS, product
 from sonoprism.fast.workers import CACHE_LINE, scratch
 from sonoprism.model.layers import Residual, rotary_angles
 
-QUERIES = 2 * PROCESSOR.lanes  # at a time
+QUERIES = 2 * LANES  # at a time
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Shape:
     heads: int
     head_size: int
     rotary: bool
+    precision: str
 
     @property
     def pitch(self) -> int:
@@ -34,26 +36,23 @@ class Shape:
 
 
 class Attention:
-    def __init__(self, residual: Residual) -> None:
+    def __init__(self, residual: Residual, precision: str) -> None:
         layer: Any = residual.layer
         norm, affine = Norm.of(residual.norm)
-        self.shape = Shape(norm, layer.heads, layer.out.in_features // layer.heads, layer.rotary)
+        self.shape = Shape(norm, layer.heads, layer.out.in_features // layer.heads, layer.rotary, precision)
         query, key, value = layer.qkv.weight.chunk(3)
         query = query * (math.log2(math.e) / math.sqrt(self.shape.head_size))  # the softmax is in base 2
+        pack = PRECISIONS[precision].pack
         self.weights = [affine, pack(torch.cat([query, key, value])), pack(layer.out.weight)]
-        _compile(self.shape)
+        build(Kernel, self.shape)
 
     def __call__(self, address: int, rows: int, length: int) -> None:
         """Update (rows, length, dim) in place."""
-        shape, spare = self.shape, length + QUERIES + SPARE_ROWS
+        shape, padded = self.shape, length + QUERIES + SPARE_ROWS
         turns = _turns(length if shape.rotary else 0, shape.head_size)
-        buffers = scratch(
-            spare * shape.norm.dim,
-            spare * shape.pitch,
-            (shape.head_size + SPARE_ROWS) * QUERIES,
-            spare * QUERIES,
-        )
-        _compile(shape)(address, rows, length, *(w.data_ptr() for w in (turns, *self.weights)), *buffers)
+        sizes = padded * shape.norm.dim, padded * shape.pitch, shape.head_size * QUERIES, padded * QUERIES
+        weights = (weight.data_ptr() for weight in (turns, *self.weights))
+        build(Kernel, shape)(address, rows, length, *weights, *scratch(*sizes))
 
 
 @lru_cache(8)
@@ -64,66 +63,78 @@ def _turns(length: int, head_size: int) -> Tensor:
     return torch.stack([torch.stack([cos, cos], -1), torch.stack([-sin, sin], -1)], 1).flatten(2)
 
 
-@cache
-def _compile(shape: Shape) -> Any:
-    dim, size, width = shape.norm.dim, shape.head_size, shape.heads * shape.head_size
-    tallest = PROCESSOR.registers * 3 // 8
-    height = max(h for h in range(1, tallest + 1) if size % h == 0)
+@dataclass
+class Kernel:
+    shape: Shape
+    x: Array
+    rows: Int
+    length: Int
+    turns: Array
+    affine: Array
+    project: Array
+    merge: Array
+    branch: Array  # (length, dim)
+    qkv: Array  # (length, pitch)
+    block: Array  # (head_size, QUERIES)
+    scores: Array  # (length, QUERIES)
 
-    def rotate(qk: Array, turn: Array) -> None:
-        for start in loop(2 * width, size):
-            head = qk[start].read(size)
-            qk[start] = head * turn.read(size) + head.pick([i ^ 1 for i in range(size)]) * turn[size].read(
-                size
-            )
-
-    def attend(queries: Array, keys: Array, values: Array, length: Int, block: Array, scores: Array) -> None:
-        """Replace QUERIES rows of `queries` by what they attend to."""
-        for i in loop(QUERIES):
-            for c in range(size):
-                block[c, i] = queries[i, c].read(1)
-        for key, i, score in product(keys, block, length, size, QUERIES, height):
-            scores[key, i] = score
-        top, total = Variable(scores.read(QUERIES)), Variable(Vector.full(0, QUERIES))
-        for key in loop(length):
-            top.value = top.value.at_least(scores[key].read(QUERIES))
-        for key in loop(length):
-            scores[key] = weight = exp2(scores[key].read(QUERIES) - top.value)
-            total.value += weight
-        total.value = Vector.full(1, QUERIES) / total.value
-        for c, i, mixed in product(values.view(1, shape.pitch), scores, size, length, QUERIES, height):
-            block[c, i] = mixed * total.slot[i].read(mixed.width)
-        for i in loop(QUERIES):
-            for c in range(size):
-                queries[i, c] = block[c, i].read(1)
-
-    def kernel(
-        x: Array, rows: Int, length: Int, turns: Array, affine: Array, project: Array, merge: Array,
-        normed: Array, qkv: Array, block: Array, scores: Array,
-    ) -> None:  # fmt: skip
-        x, normed, qkv = x.view(length * dim, dim, 1), normed.view(dim, 1), qkv.view(shape.pitch, 1)
-        for row in loop(rows):
+    def run(self) -> None:
+        shape, length, products = self.shape, self.length, PRECISIONS[self.shape.precision]
+        dim, width = shape.norm.dim, shape.heads * shape.head_size
+        x, branch, qkv = self.x.view(length * dim, dim), self.branch.view(dim), self.qkv.view(shape.pitch)
+        for row in loop(self.rows):
             for i in loop(length):
-                shape.norm(x[row, i], affine, normed[i])
-            for i, c, values in linear(normed, project, length, dim, 3 * width):
+                shape.norm(x[row, i], self.affine, branch[i])
+            products.encode(branch, length, dim)
+            for i, c, values in products.linear(branch, self.project, length, dim, 3 * width):
                 qkv[i, c] = values
             if shape.rotary:
-                for i in loop(length):
-                    rotate(qkv[i], turns[i * 2 * size])
-            for head in loop(width, size):
-                q, k, v = (qkv[0, head + part * width].view(shape.pitch, 1) for part in range(3))
+                self.rotate(qkv)
+            for head in loop(width, shape.head_size):
                 for first in loop(length, QUERIES):
-                    attend(
-                        q[first].view(shape.pitch, 1),
-                        k,
-                        v,
-                        length,
-                        block.view(QUERIES, 1),
-                        scores.view(QUERIES, 1),
+                    self.attend(
+                        qkv.after(first, head), qkv.after(0, head + width), qkv.after(0, head + 2 * width)
                     )
-            for i, c, values in linear(qkv, merge, length, width, dim):
-                normed[i, c] = values
+            products.encode(qkv, length, width)
+            for i, c, values in products.linear(qkv, self.merge, length, width, dim):
+                branch[i, c] = values
             for i in loop(length):
-                accumulate(x[row, i], [normed[i]], dim)
+                accumulate(x[row, i], [branch[i]], dim)
 
-    return compile_kernel(kernel)
+    def rotate(self, qkv: Array) -> None:
+        size = self.shape.head_size
+        turns = self.turns.view(2 * size, size)
+        for i in loop(self.length):
+            for head in loop(2 * self.shape.heads * size, size):
+                for c, n in spans(size):
+                    pairs = qkv[i, head + c].read(n)
+                    partners = pairs.pick([lane ^ 1 for lane in range(n)])
+                    qkv[i, head + c] = pairs * turns[i, 0, c].read(n) + partners * turns[i, 1, c].read(n)
+
+    def attend(self, queries: Array, keys: Array, values: Array) -> None:
+        """Replace QUERIES rows of `queries` by what they attend to."""
+        size, block, scores = self.shape.head_size, self.block.view(QUERIES), self.scores.view(QUERIES)
+        height = max(h for h in range(1, REGISTERS * 3 // 4 * LANES // QUERIES + 1) if size % h == 0)
+        _transpose(queries, block, QUERIES, size)
+        for key, i, score in product(keys, block, self.length, size, QUERIES, height):
+            scores[key, i] = score
+        shares = self.exponentiate(scores)
+        for c, i, mixed in product(values.swapped(), scores, size, self.length, QUERIES, height):
+            block[c, i] = mixed * shares[i].read(LANES)
+        _transpose(block, queries, size, QUERIES)
+
+    def exponentiate(self, scores: Array) -> Array:
+        """The softmax, but for its division. Returns what to multiply by."""
+        top, total = Variable(scores.read(QUERIES)), Variable(Vector.full(0, QUERIES))
+        for key in loop(self.length):
+            top.value = top.value.at_least(scores[key].read(QUERIES))
+        for key in loop(self.length):
+            scores[key] = weight = exp2(scores[key].read(QUERIES) - top.value)
+            total.value += weight
+        return Variable(Vector.full(1, QUERIES) / total.value).slot
+
+
+def _transpose(source: Array, out: Array, rows: int, columns: int) -> None:
+    for i in loop(rows):
+        for c in range(columns):
+            out[c, i] = source[i, c].read(1)

@@ -1,61 +1,69 @@
-"""The macaron layer for processors."""
+"""The dual-path block for processors."""
 
-import math, os
+import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sonoprism.fast.arithmetic import Norm
 from sonoprism.fast.attention import Attention
 from sonoprism.fast.feed_forward import FeedForward
-from sonoprism.fast.toom_cook import MAX_TAPS
 from sonoprism.fast.workers import run_all
-from sonoprism.model.layers import (
-    ConvSwiGLU,
-    DepthwiseSwiGLU,
-    MacaronLayer,
-    Residual,
-    RMSGroupNorm,
-    SelfAttention,
-)
+from sonoprism.model.layers import DualPathBlock, MacaronLayer, Residual, SelfAttention
 
-TILE = int(os.environ.get("TILE", 1024))  # positions
+TILE = 1024  # positions
 
 
-KNOWN = {MacaronLayer, Residual, RMSGroupNorm, ConvSwiGLU, DepthwiseSwiGLU, SelfAttention}
-KNOWN |= {nn.Identity, nn.LayerNorm, nn.Linear, nn.Conv1d, nn.ConvTranspose1d}
+def _fuse(residual: Residual, precision: str) -> Attention | FeedForward:
+    layer, dim = residual.layer, Norm.of(residual.norm)[0].dim
+    if dim % 16 or (isinstance(layer, SelfAttention) and layer.out.in_features % 16):
+        precision = "float32"  # the others work on whole registers
+    return (Attention if isinstance(layer, SelfAttention) else FeedForward)(residual, precision)
 
 
-def can_fuse(layer: nn.Module) -> bool:
-    """Only exact types, so that a subclass keeps its behaviour."""
-    parts = list(layer.modules())
-    short = all(part.kernel <= MAX_TAPS * part.stride for part in parts if type(part) is ConvSwiGLU)
-    return type(layer) is MacaronLayer and short and all(type(part) in KNOWN for part in parts)
-
-
-class FusedMacaron(nn.Module):
+class FusedMacaron:
     """Takes a few rows at a time through the whole layer, so that they stay in cache."""
 
-    def __init__(self, plain: MacaronLayer) -> None:
-        super().__init__()
-        self.steps = [
-            Attention(part) if isinstance(part.layer, SelfAttention) else FeedForward(part)
-            for part in plain.children()
-            if isinstance(part, Residual)
-        ]
+    def __init__(self, plain: MacaronLayer, precision: str) -> None:
+        self.steps = [_fuse(part, precision) for part in plain.children() if isinstance(part, Residual)]
 
-    def forward(self, x: Tensor) -> Tensor:
-        rows, length, _ = x.shape
-        out = torch.empty(x.shape, dtype=torch.float32)
-        source, target = x.detach().numpy(), out.numpy()
-        tiles = math.ceil(rows / max(1, TILE // length))
-        tiles = min(rows, tiles + -tiles % 2)
+    def __call__(self, x: np.ndarray, out: np.ndarray) -> None:
+        """Both are (batch, rows, length, dim), in any layout. They may be the same."""
+        batch, rows, length, _ = x.shape
+        count = math.ceil(rows / max(1, TILE // length))
+        # An even count, with the larger tiles first, lets the threads finish together.
+        tiles = np.array_split(range(rows), min(rows, count + count % 2))
+        parts = [(item, slice(tile[0], tile[-1] + 1)) for tile in tiles for item in range(batch)]
 
         def run(index: int) -> None:
-            part = slice(index * rows // tiles, (index + 1) * rows // tiles)
-            tile = target[part]
-            tile[:] = source[part]
+            part = parts[index]
+            tile = torch.empty(x[part].shape, dtype=torch.float32)  # aligned, unlike NumPy's
+            tile.numpy()[:] = x[part]
             for step in self.steps:
-                step(tile.ctypes.data, len(tile), length)
+                step(tile.data_ptr(), len(tile), length)
+            out[part] = tile.numpy()
 
-        run_all(run, range(tiles))
-        return out
+        run_all(run, len(parts))
+
+
+class FusedBlock(nn.Module):
+    def __init__(self, plain: DualPathBlock, precision: str) -> None:
+        super().__init__()
+        self.order, self.dim = plain.order, Norm.of(plain.time.after.norm)[0].dim
+        self.frequency, self.time = (
+            FusedMacaron(layer, precision) for layer in (plain.frequency, plain.time)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.shape[-1] != self.dim:  # the kernels check nothing
+            raise ValueError(f"Expected {self.dim} channels, not {x.shape[-1]}")
+        result = torch.empty(x.shape, dtype=torch.float32)
+        source, out = x.detach().float().numpy(), result.numpy()
+        for axis in self.order:
+            if axis == "f":
+                self.frequency(source, out)
+            else:
+                self.time(source.swapaxes(1, 2), out.swapaxes(1, 2))
+            source = out
+        return result

@@ -5,24 +5,25 @@ pieces of that line by Toom-Cook, so each is one matrix product for each point.
 """
 
 import math
-import os
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
-from sonoprism.fast.arithmetic import SPARE_ROWS, Norm, accumulate, exp2, linear, pack, round_up, transform
-from sonoprism.fast.jit import Array, Int, Vector, compile_kernel, loop
-from sonoprism.fast.processor import PROCESSOR
+from sonoprism.fast.arithmetic import Norm, accumulate, exp2, round_up, transform
+from sonoprism.fast.jit import Array, Int, Vector, build, loop
+from sonoprism.fast.processor import LANES
+from sonoprism.fast.products import HEIGHT, PRECISIONS, Float32
 from sonoprism.fast.toom_cook import ToomCook, transposed
 from sonoprism.fast.workers import scratch
-from sonoprism.model.layers import ConvSwiGLU, Residual
+from sonoprism.model.layers import DepthwiseSwiGLU, Residual
 
-PIECES = int(os.environ.get("PIECES", 120))  # at a time
-SLICE = int(os.environ.get("SLICE", 32))  # hidden channels at a time
-PLANE = PIECES + 1  # rows for each point; odd, so that the points don't compete for the same cache sets
+BATCH = 20 * HEIGHT  # pieces at a time
+PLANE = BATCH + 1  # rows kept for each point; odd, so that the points don't compete for the cache's sets
+SLICE = 32  # hidden channels that are gated at a time
 
 
 @dataclass(frozen=True)
@@ -32,151 +33,177 @@ class Shape:
     kernel: int
     stride: int
     depthwise: bool
+    precision: str
 
     @property
     def channels(self) -> int:
-        """A strided convolution is a plain one over `stride` positions stacked as channels."""
+        """A strided convolution is an ordinary one over `stride` positions stacked as channels."""
         return self.norm.dim * self.stride
 
     @property
     def taps(self) -> int:
         return 1 if self.depthwise else math.ceil(self.kernel / self.stride)
 
+    @property
+    def products(self) -> Float32:
+        return PRECISIONS[self.precision]
+
+    @cached_property
+    def method(self) -> ToomCook:
+        return ToomCook(self.taps, self.products.points)
+
 
 class FeedForward:
-    def __init__(self, residual: Residual) -> None:
+    def __init__(self, residual: Residual, precision: str) -> None:
         layer: Any = residual.layer
         norm, affine = Norm.of(residual.norm)
-        full = isinstance(layer, ConvSwiGLU)
-        hidden = len(layer.up.bias) // 2
-        self.shape = Shape(norm, round_up(hidden, SLICE), layer.kernel, layer.stride if full else 1, not full)
-        self.method = ToomCook(self.shape.taps)
-        up, down = (
-            (layer.up.weight, layer.down.weight)
-            if full
-            else (layer.up.weight[..., None], layer.down.weight.T[..., None])
-        )
-        local = affine if full else torch.cat([layer.local.weight[:, 0].T, layer.local.bias[None]])
-        up = self._interleave(self._at_points(up))  # (slices, 2 * SLICE, points, channels)
-        down = F.pad(self._at_points(down), (0, 0, 0, 0, 0, self.shape.hidden - hidden))
+        up, down, hidden = layer.up.weight, layer.down.weight, len(layer.up.bias) // 2
+        if depthwise := isinstance(residual.layer, DepthwiseSwiGLU):
+            up, down, stride = up[..., None], down.T[..., None], 1
+            local = torch.cat([layer.local.weight[:, 0].T, layer.local.bias[None]])
+        else:
+            stride, local = layer.stride, torch.empty(0)
+        self.shape = shape = Shape(norm, round_up(hidden, SLICE), layer.kernel, stride, depthwise, precision)
+        up = self._at_points(_interleave(up))  # (points, 2 * hidden, channels)
+        down = self._at_points(F.pad(down, (0, 0, 0, 0, 0, shape.hidden - hidden)))
         self.weights = [
             affine,
-            local.contiguous(),
-            pack(up.transpose(1, 2)),
-            self._interleave(layer.up.bias).contiguous(),
-            pack(down.permute(1, 2, 0)),
+            local,
+            shape.products.pack(up.unflatten(1, (-1, 2 * SLICE)).transpose(0, 1)),
+            _interleave(layer.up.bias),
+            shape.products.pack(down.mT),
             layer.down.bias.clone(),
         ]
-        _compile(self.shape)
+        build(Kernel, shape)
 
-    def _at_points(self, weight: torch.Tensor) -> torch.Tensor:
-        """(hidden, dim, kernel) -> (hidden, points, channels)"""
-        weight = F.pad(weight, (0, self.shape.taps * self.shape.stride - weight.shape[-1]))
-        stacked = weight.mT.reshape(len(weight), self.shape.taps, -1)
-        return torch.from_numpy(self.method.taps).float() @ stacked
-
-    def _interleave(self, x: torch.Tensor) -> torch.Tensor:
-        """Put each slice of the values beside its gates: (2 * hidden, ...) -> (slices, 2 * SLICE, ...)."""
-        halves = x.unflatten(0, (2, -1))
-        halves = F.pad(halves, (0, 0) * (x.ndim - 1) + (0, -halves.shape[1] % SLICE))
-        return halves.unflatten(1, (-1, SLICE)).transpose(0, 1).flatten(1, 2)
+    def _at_points(self, weight: Tensor) -> Tensor:
+        """(hidden, dim, kernel) -> (points, hidden, channels)"""
+        shape = self.shape
+        weight = F.pad(weight, (0, shape.taps * shape.stride - weight.shape[-1]))
+        taps = weight.unflatten(2, (shape.taps, -1)).permute(2, 0, 3, 1).flatten(2)
+        return torch.tensordot(torch.from_numpy(shape.method.taps).float(), taps, 1)
 
     def __call__(self, address: int, rows: int, length: int) -> None:
         """Update (rows, length, dim) in place."""
-        shape, method = self.shape, self.method
+        shape, method = self.shape, self.shape.method
         period = round_up(length + shape.kernel - shape.stride, shape.stride)
         pieces = math.ceil(rows * period / shape.stride / method.step)
-        batch = round_up(math.ceil(pieces / math.ceil(pieces / PIECES)), 6)
-        line = pieces * method.step + shape.kernel
-        plane = method.points * PLANE + SPARE_ROWS
-        buffers = scratch(
-            *[line * shape.channels] * 2, plane * shape.channels, plane * 2 * SLICE, plane * shape.hidden
-        )
+        batch = round_up(math.ceil(pieces / math.ceil(pieces / BATCH)), HEIGHT)
+        positions = (pieces * method.step + shape.kernel) * shape.stride
+        planes = (method.points * PLANE * width for width in (shape.channels, 2 * SLICE, shape.hidden))
+        buffers = scratch(positions * shape.norm.dim, positions * shape.norm.dim, *planes)
         weights = (weight.data_ptr() for weight in self.weights)
-        _compile(shape)(address, rows, length, period, line * shape.stride, pieces, batch, *weights, *buffers)
+        build(Kernel, shape)(address, rows, length, period, positions, pieces, batch, *weights, *buffers)
 
 
-@cache
-def _compile(shape: Shape) -> Any:
-    method = ToomCook(shape.taps)
-    dim, channels, hidden, points = shape.norm.dim, shape.channels, shape.hidden, method.points
-    margin = shape.kernel - shape.stride
-    lead_in, lead_out = (margin // 2, 0) if shape.depthwise else (margin, margin)
-    lanes = math.gcd(channels, PROCESSOR.lanes)
+def _interleave(x: Tensor) -> Tensor:
+    """Put each slice of values beside its gates, along the first dimension."""
+    halves = F.pad(x.unflatten(0, (2, -1)), (0, 0) * (x.ndim - 1) + (0, -(len(x) // 2) % SLICE))
+    return halves.unflatten(1, (-1, SLICE)).transpose(0, 1).flatten(0, 2).contiguous()
 
-    def to_points(line: Array, local: Array, out: Array) -> None:
-        for c in loop(channels, lanes):
-            if shape.depthwise:
-                total = local[shape.kernel, c].read(lanes)
-                for k in range(shape.kernel):
-                    total += local[k, c].read(lanes) * line[k, c].read(lanes)
-                out[0, c] = total
-                continue
-            inputs = [line[i, c].read(lanes) for i in range(points)]
-            for point, value in enumerate(transform(transposed(method.wide), inputs)):
-                out[point, c] = value
 
-    def gate(products: Array, bias: Array, out: Array) -> None:
-        width = PROCESSOR.lanes
-        for c in loop(SLICE, width):
-            halves = []
-            for start in c + SLICE, c:
-                at_points = [products[p, start].read(width) for p in range(points)]
-                # A constant is worth itself at every finite point, so it can't be added there.
-                offset = bias[start].read(width)
-                half = [v + offset for v in transform(transposed(method.narrow), at_points)]
-                if not halves:
-                    half = [g / (exp2((g * -math.log2(math.e)).at_most(60)) + 1) for g in half]
-                halves.append(half)
-            gated = [g * v for g, v in zip(*halves, strict=True)]
-            for point, value in enumerate(transform(method.narrow, gated)):
-                out[point, c] = value
+@dataclass
+class Kernel:
+    shape: Shape
+    x: Array
+    rows: Int
+    length: Int
+    period: Int  # from the start of one row on the line to the next
+    positions: Int  # on the line
+    pieces: Int
+    batch: Int
+    affine: Array
+    local: Array  # the depthwise taps, then their bias
+    up: Array
+    up_bias: Array
+    down: Array
+    down_bias: Array
+    source: Array  # the line before the convolutions
+    result: Array  # and after
+    outer: Array  # (points, pieces, channels)
+    sliced: Array  # (points, pieces, 2 * SLICE)
+    inner: Array  # (points, pieces, hidden)
 
-    def from_points(products: Array, line: Array) -> None:
-        for c in loop(channels, lanes):
-            at_points = [products[p, c].read(lanes) for p in range(points)]
-            for i, value in enumerate(transform(method.wide, at_points)):
-                line[i, c] = value + line[i, c].read(lanes) if i < shape.taps - 1 else value
+    def run(self) -> None:
+        shape, dim = self.shape, self.shape.norm.dim
+        x, source, result = self.x.view(self.length * dim, dim), self.source.view(dim), self.result.view(dim)
+        margin = shape.kernel - shape.stride
+        source_lead, result_lead = (margin // 2, 0) if shape.depthwise else (margin, margin)
+        for line, count in (source, self.positions), (result, shape.taps * shape.stride):
+            for i in loop(count):
+                line[i] = Vector.full(0, dim)
+        for row in loop(self.rows):
+            for i in loop(self.length):
+                shape.norm(x[row, i], self.affine, source[row * self.period + i + source_lead])
+        for first in loop(self.pieces, self.batch):
+            self.convolve(first, (self.pieces - first).at_most(self.batch))
+        for row in loop(self.rows):
+            for i in loop(self.length):
+                accumulate(x[row, i], [result[row * self.period + i + result_lead], self.down_bias], dim)
 
-    def kernel(
-        x: Array, rows: Int, length: Int, period: Int, positions: Int, pieces: Int, batch: Int,
-        affine: Array, local: Array, up: Array, up_bias: Array, down: Array, down_bias: Array,
-        source: Array, result: Array, narrow: Array, sliced: Array, wide: Array,
-    ) -> None:  # fmt: skip
-        x = x.view(length * dim, dim, 1)
-        source, result = source.view(dim, 1), result.view(dim, 1)
-        narrow, sliced, wide = (
-            a.view(w, PLANE * w, 1) for a, w in ((narrow, channels), (sliced, 2 * SLICE), (wide, hidden))
+    def convolve(self, first: Int, count: Int) -> None:
+        """Take `count` pieces from the source line to the result line."""
+        shape, products = self.shape, self.shape.products
+        channels, hidden, points = shape.channels, shape.hidden, shape.method.points
+        outer, sliced, inner = (
+            array.view(PLANE * width, width)
+            for array, width in ((self.outer, channels), (self.sliced, 2 * SLICE), (self.inner, hidden))
         )
-        plane = lambda a, p: a.view(a.strides[1])[p].view(a.strides[0], 1)
-        piece = lambda a, i: a.view(method.step * channels)[i].view(channels, 1)
-        for i in loop(positions):
-            source[i] = Vector.full(0, dim)
-        for i in loop(shape.kernel):
-            result[i] = Vector.full(0, dim)
-        for row in loop(rows):
-            for i in loop(length):
-                shape.norm(x[row, i], affine, source[row * period + i + lead_in])
-        for first in loop(pieces, batch):
-            count = (pieces - first).at_most(batch)
-            for i in loop(count):
-                to_points(piece(source, first + i), local.view(dim, 1), narrow[i])
-            for start in loop(hidden, SLICE):
-                for p in loop(points):
-                    weight = up.view(2 * points * channels, 2 * SLICE * channels, 1)[start, p]
-                    for i, c, values in linear(plane(narrow, p), weight, count, channels, 2 * SLICE):
-                        sliced[i, p, c] = values
-                for i in loop(count):
-                    gate(sliced[i], up_bias[start * 2], wide[i, 0, start].view(PLANE * hidden, 1))
+        source, result = (a.view(shape.method.step * channels, channels) for a in (self.source, self.result))
+        up_size = products.packed_size(channels, 2 * SLICE)
+        up, down = (
+            self.up.view(points * up_size, up_size),
+            self.down.view(products.packed_size(hidden, channels)),
+        )
+        for i in loop(count):
+            self.to_points(source[first + i], outer.swapped()[i])
+            products.encode(outer.swapped()[i], points, channels)
+        for s in loop(hidden // SLICE):
             for p in loop(points):
-                for i, c, values in linear(
-                    plane(wide, p), down[p * channels * hidden], count, hidden, channels
-                ):
-                    narrow[i, p, c] = values
+                for i, c, values in products.linear(outer[p], up[s, p], count, channels, 2 * SLICE):
+                    sliced[p, i, c] = values
             for i in loop(count):
-                from_points(narrow[i], piece(result, first + i))
-        for row in loop(rows):
-            for i in loop(length):
-                accumulate(x[row, i], [result[row * period + i + lead_out], down_bias], dim)
+                self.gate(
+                    sliced.swapped()[i], self.up_bias[s * 2 * SLICE], inner.swapped()[i].after(0, s * SLICE)
+                )
+        for p in loop(points):
+            products.encode(inner[p], count, hidden)
+            for i, c, values in products.linear(inner[p], down[p], count, hidden, channels):
+                outer[p, i, c] = values
+        for i in loop(count):
+            self.from_points(outer.swapped()[i], result[first + i])
 
-    return compile_kernel(kernel)
+    def to_points(self, piece: Array, out: Array) -> None:
+        shape, n = self.shape, math.gcd(self.shape.channels, LANES)
+        for c in loop(shape.channels, n):
+            if shape.depthwise:
+                local = self.local.view(shape.channels)
+                terms = (local[k, c].read(n) * piece[k, c].read(n) for k in range(shape.kernel))
+                values = [sum(terms, local[shape.kernel, c].read(n))]
+            else:
+                inputs = [piece[i, c].read(n) for i in range(shape.method.points)]
+                values = transform(transposed(shape.method.wide), inputs)
+            for p, value in enumerate(values):
+                out[p, c] = value
+
+    def gate(self, at_points: Array, bias: Array, out: Array) -> None:
+        """From the first convolution's points, through value * silu(gate), to the second's."""
+        method = self.shape.method
+
+        def positions(c: Int) -> list[Vector]:
+            sums, offset = [at_points[p, c].read(LANES) for p in range(method.points)], bias[c].read(LANES)
+            return [value + offset for value in transform(transposed(method.narrow), sums)]
+
+        for c in loop(SLICE, LANES):
+            gates = [g / (exp2((g * -math.log2(math.e)).at_most(60)) + 1) for g in positions(c + SLICE)]
+            gated = [value * gate for value, gate in zip(positions(c), gates, strict=True)]
+            for p, value in enumerate(transform(method.narrow, gated)):
+                out[p, c] = value
+
+    def from_points(self, at_points: Array, piece: Array) -> None:
+        shape, n = self.shape, math.gcd(self.shape.channels, LANES)
+        for c in loop(shape.channels, n):
+            sums = [at_points[p, c].read(n) for p in range(shape.method.points)]
+            for i, value in enumerate(transform(shape.method.wide, sums)):
+                overlaps = i < shape.taps - 1  # with the piece before
+                piece[i, c] = value + piece[i, c].read(n) if overlaps else value

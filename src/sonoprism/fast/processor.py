@@ -1,35 +1,19 @@
-"""What the kernels need to know of the processor."""
-
-from dataclasses import dataclass
+"""The processor that kernels are built for. Like torch's own, they obey ATEN_CPU_CAPABILITY."""
 
 import llvmlite.binding as llvm
+import torch
+
+_CAPABILITY = torch.backends.cpu.get_cpu_capability()
+_X86 = llvm.get_process_triple().startswith("x86")
+
+LANES = {"AVX512": 16, "AVX2": 8}.get(_CAPABILITY, 4)  # floats in a vector register
+REGISTERS = 16 if _X86 and LANES < 16 else 32
+FEATURES = llvm.get_host_cpu_features().flatten() if LANES == 16 else ""
 
 
-@dataclass(frozen=True)
-class Processor:
-    triple: str
-    name: str
-    features: str
-
-    @property
-    def lanes(self) -> int:
-        """Floats in a vector register."""
-        return 16 if self.has("avx512f") else 8 if self.has("avx") else 4
-
-    @property
-    def registers(self) -> int:
-        return 16 if self.triple.startswith("x86") and not self.has("avx512f") else 32
-
-    def has(self, feature: str) -> bool:
-        return f"+{feature}" in self.features.split(",")
-
-    def machine(self) -> llvm.TargetMachine:
-        target = llvm.Target.from_triple(self.triple)
-        return target.create_target_machine(self.name, self.features, opt=2, jit=True)
-
-
-llvm.initialize_native_target()
-llvm.initialize_native_asmprinter()
-PROCESSOR = Processor(
-    llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-)
+def target_machine() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    name = {16: "x86-64-v4", 8: "x86-64-v3"}.get(LANES, "generic")
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(name, FEATURES, opt=2, jit=True)

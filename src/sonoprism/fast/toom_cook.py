@@ -9,24 +9,29 @@ For taps w, with `narrow`, `taps` and `wide` as below:
 import numpy as np
 
 # With 0 and infinity, 12 points. More would save little and lose float32's accuracy quickly.
-PAIRED_POINTS = (1, 2, 1 / 2, 4 / 3, 3 / 4)
-MAX_TAPS = 10
+PAIRED_POINTS = (1, 1 / 2, 2, 4 / 3, 3 / 4)
 
 
 class ToomCook:
-    """`narrow` and `wide` are kept as two sparse factors, which halves the work of applying them."""
+    """`narrow` and `wide` are kept as sparse factors, which halves the work of applying them."""
 
-    def __init__(self, taps: int) -> None:
-        self.points = 2 + 2 * len(PAIRED_POINTS) if taps > 1 else 1
-        self.step = self.points - taps + 1  # m
+    narrow: list[np.ndarray]
+
+    def __init__(self, taps: int, points: int) -> None:
+        """`points` is even. If it leaves nothing to save, the convolution is the ordinary one."""
+        if taps == 1 or taps >= points:
+            self.points, self.step = taps, 1
+            self.taps, self.narrow, self.wide = np.eye(taps), [np.ones((taps, 1))], [np.eye(taps)]
+            return
+        self.points, self.step = points, points - taps + 1
         self.taps = self._evaluation(taps)
         # The values at p and -p are the sum and the difference of the even and odd terms.
-        butterfly = np.eye(self.points)
-        for i in range(1, self.points - 1, 2):
+        butterfly = np.eye(points)
+        for i in range(1, points - 1, 2):
             butterfly[i : i + 2, i : i + 2] = [[1, 1], [1, -1]]
         unmix = np.linalg.inv(butterfly)
         self.narrow = [butterfly, unmix @ self._evaluation(self.step)]
-        self.wide = [np.linalg.inv(self._evaluation(self.points)) @ butterfly, unmix]
+        self.wide = [np.linalg.inv(self._evaluation(points)) @ butterfly, unmix]
 
     def _evaluation(self, terms: int) -> np.ndarray:
         """Maps a polynomial's coefficients to its values at the points: (points, terms)."""

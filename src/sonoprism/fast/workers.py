@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import accumulate
@@ -20,11 +21,22 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "sonoprism")
 
 
-def run_all(task: Callable[[int], None], items: Iterable[int]) -> None:
-    """Call `task` on every item, on as many threads as torch is set to use."""
-    threads = torch.get_num_threads()
-    apply = map if threads == 1 else _pool(threads, os.getpid()).map
-    list(apply(task, items))
+def run_all(task: Callable[[int], None], count: int) -> None:
+    """Call `task` on 0 to count - 1, on as many threads as torch is set to use, this one among them."""
+    threads, waiting = torch.get_num_threads(), iter(range(count))
+
+    def work() -> None:
+        try:
+            for index in waiting:
+                task(index)
+        finally:
+            deque(waiting, 0)  # after an error or Ctrl-C, the other threads start nothing new
+
+    helpers = [_pool(threads - 1, os.getpid()).submit(work) for _ in range(min(threads, count) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
 
 
 def scratch(*sizes: int) -> list[int]:

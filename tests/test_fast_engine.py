@@ -1,0 +1,257 @@
+"""The fast engine gives what the plain network gives."""
+
+import multiprocessing
+import os
+import pickle
+import platform
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from sonoprism.errors import ModelError
+from sonoprism.fast import _swap, gpu, tune
+from sonoprism.fast.cpu import FusedBlock
+from sonoprism.fast.products import available_precisions
+from sonoprism.fast.toom_cook import ToomCook
+from sonoprism.fast.workers import run_all
+from sonoprism.model.config import ModelConfig
+from sonoprism.model.layers import ConvSwiGLU, DualPathBlock
+from sonoprism.model.network import TFLocoformer
+
+SMALL = ModelConfig(n_fft=32, hop=16, dim=32, blocks=2, hidden=(48, 48), attention_dim=32, heads=2)
+
+
+@st.composite
+def configs(draw):
+    def pick(*values):
+        return draw(st.sampled_from(values))
+
+    form, depthwise, kernel = (
+        pick("direct", "mask", "bands"),
+        pick(False, False, True),
+        draw(st.integers(1, 13)),
+    )
+    heads, groups, rotary = pick(1, 2, 3), pick(1, 2, 4), pick(True, False)
+    bands = {"bands": ((4, 2), (2, 4)), "filter_frames": pick(1, 3), "phase_features": pick(True, False)}
+    return ModelConfig(
+        n_fft=32,
+        hop=pick(8, 16),
+        tracks=pick(1, 2, 3),
+        form=form,
+        **(bands if form == "bands" else {}),
+        dim=groups * pick(3, 8, 12, 20),
+        groups=groups,
+        blocks=1,
+        order=pick("ft", "tf"),
+        norm=pick("rms_group", "layer"),
+        hidden=pick((8,), (70,), (40, 40), (33, 16)),
+        kernel=kernel,
+        stride=1 if depthwise else min(kernel, pick(1, 1, 2, 3, 8)),
+        depthwise=depthwise,
+        heads=heads,
+        attention_dim=heads * (pick(2, 12, 18, 32) if rotary else pick(1, 7, 16)),
+        rotary=rotary,
+    )
+
+
+def network_for(config):
+    """With every gain and bias away from its starting value, so that none can be skipped unseen."""
+    with torch.random.fork_rng(), torch.no_grad():
+        torch.manual_seed(0)
+        network = TFLocoformer(config).eval().requires_grad_(False)
+        for parameter in network.parameters():
+            parameter += torch.randn_like(parameter) * (0.3 if parameter.ndim == 1 else 0.03)
+    return network
+
+
+def noise(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(1))
+
+
+def agreement(expected, actual):
+    assert actual.shape == expected.shape and actual.dtype == expected.dtype
+    return 20 * torch.log10(expected.norm() / (expected - actual).norm()).item()
+
+
+@contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="module")
+def network():
+    return network_for(SMALL)
+
+
+@settings(max_examples=int(os.environ.get("SONOPRISM_EXAMPLES", 40)))
+@given(configs(), st.integers(1, 3), st.integers(40, 1500))
+@example(SMALL, 1, 20000)  # rows that are longer than a tile
+@example(SMALL.model_copy(update={"kernel": 8}), 2, 2)
+def test_engines_agree(config, batch, samples):
+    network, mixture = network_for(config), noise(batch, samples)
+    tuned = tune(network)
+    assert all(type(block) is FusedBlock for block in tuned.blocks)
+    assert agreement(network(mixture), tuned(mixture)) > 80
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("capability", ["avx2", "default"])
+def test_engines_agree_on_narrower_processors(capability):
+    if capability == "avx2" and torch.backends.cpu.get_cpu_capability() != "AVX512":
+        pytest.skip("this is the narrower processor")
+    test = f"{Path(__file__)}::test_engines_agree"
+    environment = os.environ | {"ATEN_CPU_CAPABILITY": capability, "SONOPRISM_EXAMPLES": "8"}
+    subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=environment, check=True)
+
+
+@given(configs(), st.integers(40, 600))
+def test_gpu_layers_agree(config, samples):
+    """On the processor, since they are ordinary torch."""
+    mixture = noise(2, samples)
+    swapped = _swap(network_for(config), gpu.swaps(torch.float32)).requires_grad_(False)
+    assert type(swapped.blocks[0].time) is gpu.TiledMacaron
+    assert agreement(network_for(config)(mixture), swapped(mixture)) > 80
+
+
+@pytest.mark.parametrize(("dtype", "floor"), [(torch.bfloat16, 35), (torch.float16, 53)])
+def test_gpu_layers_at_half_precision_and_in_tiles(network, monkeypatch, dtype, floor):
+    monkeypatch.setattr(gpu, "TILE", 200)
+    swapped = _swap(network_for(SMALL), gpu.swaps(dtype)).requires_grad_(False)
+    assert floor < agreement(network(noise(2, 600)), swapped(noise(2, 600))) < 90
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize(("precision", "floor"), [("float32", 80), ("bf16", 35), ("fp16", 53)])
+def test_on_cuda(network, precision, floor):
+    tuned = tune(network_for(SMALL).cuda(), precision)
+    assert agreement(network(noise(2, 4000)), tuned(noise(2, 4000).cuda()).cpu()) > floor
+
+
+@pytest.mark.parametrize(("precision", "floor"), [("bf16", 30), ("int8", 20)])
+@pytest.mark.parametrize("changes", [{}, {"kernel": 8}, {"stride": 2}, {"depthwise": True}])
+def test_lower_precision(precision, floor, changes):
+    if precision not in available_precisions():
+        pytest.skip(f"this processor has no {precision}")
+    network, mixture = network_for(SMALL.model_copy(update=changes)), noise(2, 1000)
+    assert floor < agreement(network(mixture), tune(network, precision)(mixture)) < 80
+
+
+def test_unknown_precision_names_the_choices(network):
+    with pytest.raises(ModelError, match=r"no precision 'fp16' on this processor\. Use float32"):
+        tune(network, "fp16")
+    with pytest.raises(ModelError, match="float32"):
+        tune(network_for(SMALL).double())
+
+
+@given(st.integers(1, 13), st.sampled_from([4, 6, 8, 12]))
+def test_toom_cook_is_a_convolution(taps, points):
+    method, generator = ToomCook(taps, points), np.random.default_rng(0)
+    x, weight = generator.normal(size=method.step), generator.normal(size=taps)
+    narrow, wide = (np.linalg.multi_dot([np.eye(method.points), *f]) for f in (method.narrow, method.wide))
+    np.testing.assert_allclose(
+        wide @ ((method.taps @ weight) * (narrow @ x)), np.convolve(x, weight), atol=1e-8
+    )
+
+
+def test_a_subclass_or_a_hook_stays_plain():
+    class Doubled(ConvSwiGLU):
+        def forward(self, x):
+            return 2 * super().forward(x)
+
+    network = network_for(SMALL.model_copy(update={"blocks": 3}))
+    network.blocks[0].time.after.layer.__class__ = Doubled
+    network.blocks[1].time.attention.register_forward_hook(lambda module, inputs, output: -output)
+    tuned = tune(network)
+    assert [type(block) for block in tuned.blocks] == [DualPathBlock, DualPathBlock, FusedBlock]
+    assert agreement(network(noise(1, 500)), tuned(noise(1, 500))) > 80
+
+
+def test_the_given_network_stays_plain_and_apart():
+    network = network_for(SMALL).train().requires_grad_(True)
+    tuned = tune(network)
+    assert type(network.blocks[0]) is DualPathBlock and network.training
+    assert all(parameter.requires_grad for parameter in network.parameters())
+    before = tuned(noise(1, 500))
+    with torch.no_grad():
+        for parameter in network.parameters():
+            parameter.zero_()
+    assert torch.equal(tuned(noise(1, 500)), before)
+
+
+def test_a_tuned_network_pickles(network):
+    tuned = tune(network)
+    assert torch.equal(pickle.loads(pickle.dumps(tuned))(noise(1, 500)), tuned(noise(1, 500)))
+
+
+def test_threads_and_callers_change_nothing(network):
+    tuned, inputs = tune(network), [noise(1, samples) for samples in range(2000, 6000, 500)]
+    with threads(1):
+        expected = [tuned(mixture) for mixture in inputs]
+    with threads(3), ThreadPoolExecutor(4) as callers:
+        results = list(callers.map(tuned, inputs))
+        assert torch.get_num_threads() == 3 and torch.is_grad_enabled()
+    assert min(map(agreement, expected, results)) > 100
+
+
+def test_a_bad_item_spoils_nothing_else(network):
+    tuned, mixture = tune(network), noise(2, 700)
+    expected = network(mixture[1:, :500])
+    mixture[0, 5] = torch.nan
+    tracks = tuned(mixture)
+    assert tracks[0].isnan().all() and tracks[1].isfinite().all()
+    assert agreement(expected, tuned(mixture[1:, :500])) > 80  # with NaN left in the scratch memory
+    assert not tuned(torch.zeros(1, 300)).any()
+
+
+def test_extreme_scores_and_gates_stay_exact():
+    network = network_for(SMALL.model_copy(update={"blocks": 1}))
+    layer = network.blocks[0].frequency
+    layer.attention.layer.qkv.weight[:64] *= 8
+    layer.after.layer.up.bias[48:] = torch.linspace(-200, 200, 48)
+    assert agreement(network(noise(1, 900)), tune(network)(noise(1, 900))) > 80
+
+
+def test_the_wrong_width_is_refused(network):
+    with pytest.raises(ValueError, match="32 channels"):
+        tune(network).blocks(noise(1, 4, 4, 16))
+
+
+def meet_on_two_threads():
+    with threads(2):
+        both = threading.Barrier(2, timeout=20)
+        run_all(lambda index: both.wait(), 2)
+
+
+@pytest.mark.skipif(platform.system() != "Linux", reason="needs fork")
+def test_tiles_run_side_by_side_even_after_a_fork():
+    meet_on_two_threads()
+    child = multiprocessing.get_context("fork").Process(target=meet_on_two_threads)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+def test_an_error_on_any_thread_reaches_the_caller():
+    both, caller = threading.Barrier(2, timeout=20), threading.current_thread()
+
+    def task(index):
+        both.wait()
+        if threading.current_thread() is not caller:
+            raise MemoryError
+
+    with threads(2), pytest.raises(MemoryError):
+        run_all(task, 2)
