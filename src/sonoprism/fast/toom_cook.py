@@ -16,6 +16,7 @@ class ToomCook:
     """`narrow` and `wide` are kept as sparse factors, which halves the work of applying them."""
 
     narrow: list[np.ndarray]
+    wide: list[np.ndarray]
 
     def __init__(self, taps: int, points: int) -> None:
         """`points` is even. If it leaves nothing to save, the convolution is the ordinary one."""
