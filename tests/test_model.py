@@ -9,11 +9,17 @@ from sonoprism.model.stft import STFT
 from sonoprism.model.voiceprint import Voiceprint
 from sonoprism.training.losses import at_best_order, si_snr_loss
 
-TINY = dict(dim=16, blocks=1, hidden=(16, 16), heads=2, attention_dim=16, n_fft=32, hop=16)
+TINY = {"dim": 16, "blocks": 1, "hidden": (16, 16), "heads": 2, "attention_dim": 16, "n_fft": 32, "hop": 16}
 FORMS = {
     "authors": {},
-    "explainer": dict(form="mask", depthwise=True),
-    "bands": dict(form="bands", bands=((4, 2), (2, 4)), filter_frames=3, phase_features=True, rotary=False),
+    "explainer": {"form": "mask", "depthwise": True},
+    "bands": {
+        "form": "bands",
+        "bands": ((4, 2), (2, 4)),
+        "filter_frames": 3,
+        "phase_features": True,
+        "rotary": False,
+    },
 }
 
 
@@ -73,9 +79,9 @@ def test_stft_agrees_with_torch(n_fft, hop, frames):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        (dict(heads=3), "heads"),
-        (dict(form="bands"), "bands must cover"),
-        (dict(filter_frames=3), "need form"),
+        ({"heads": 3}, "heads"),
+        ({"form": "bands"}, "bands must cover"),
+        ({"filter_frames": 3}, "need form"),
     ],
 )
 def test_an_impossible_config_names_its_cause(changes, cause):

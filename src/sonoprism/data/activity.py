@@ -20,8 +20,8 @@ def draw_activity(rng: Generator, mixing: Mixing, tracks: int) -> np.ndarray:
             active[0, pause : pause + rng.integers(STEPS // 2)] = False
     elif kind == 1:
         for track in active[int(tracks > 1 and rng.random() < 0.5) :]:
-            length = rng.integers(SHORTEST, STEPS)
-            start = rng.choice([0, STEPS - length, rng.integers(STEPS - length)])
+            length = int(rng.integers(SHORTEST, STEPS))
+            start = rng.choice([0, STEPS - length, int(rng.integers(STEPS - length))])
             track[:start] = track[start + length :] = False
     elif kind == 2:
         active[:] = False

@@ -157,7 +157,7 @@ class Mixer:
     def _room(self, rng: Generator) -> np.ndarray:
         """The spectrum of a direct path with reflections after it."""
         if self.rooms and rng.random() < RECORDED_ROOM_SHARE:
-            item = self.rooms[rng.integers(len(self.rooms))]
+            item = self.rooms[int(rng.integers(len(self.rooms)))]
             response = read_at_rate(item.sources[0], item, self.rate, 0, item.sample_rate)
             tail = response[np.abs(response).argmax() :]
             tail[: self.rate // 500] = 0

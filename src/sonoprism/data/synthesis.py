@@ -26,7 +26,7 @@ def drone(rng: Generator, samples: int, rate: int) -> np.ndarray:
     period = np.fft.irfft(np.r_[0, harmonics], 4096).astype(np.float32)
     tone = period[(cycles * len(period)).astype(np.int64) % len(period)]
     if rng.random() < 0.5:
-        tone *= np.clip(4 * wander(rng, samples, rng.integers(4, 60)), 0.01, 1)
+        tone *= np.clip(4 * wander(rng, samples, int(rng.integers(4, 60))), 0.01, 1)
     return tone
 
 

@@ -102,13 +102,18 @@ class BandHead(nn.Module):
         self.groups = nn.ModuleList(BandLinear(n, config.dim, width * outputs) for n, width in config.bands)
 
     def forward(self, tokens: Tensor, mixture: Tensor) -> Tensor:
-        parts = self.norm(tokens).split(self.counts, dim=2)
-        outputs = [group(part).flatten(2) for group, part in zip(self.groups, parts, strict=True)]
-        raw = torch.cat(outputs, dim=2).unflatten(2, (mixture.shape[2] - 1, self.tracks, -1))
-        mixture = mixture[:, :, :-1, None]  # (batch, frames, bins - 1, 1, 2)
-        padded = F.pad(mixture, (0, 0, 0, 0, 0, 0, self.taps // 2, self.taps // 2))
-        filtered = mixture
-        for shift, tap in enumerate(raw[..., 1:].split(2, dim=-1)):
-            filtered = filtered + multiply(TAP_GAIN * tap, padded[:, shift : shift + mixture.shape[1]])
+        # Frames go last, so that every step runs along long rows of memory.
+        frames, reach = mixture.shape[1], self.taps // 2
+        parts = self.norm(tokens).permute(0, 2, 3, 1).split(self.counts, dim=1)
+        outputs = [g.weight.mT @ x + g.bias[..., None] for g, x in zip(self.groups, parts, strict=True)]
+        raw = torch.cat([output.flatten(1, 2) for output in outputs], dim=1)
+        # Each is (batch, bins - 1, tracks, frames).
+        gate, *taps = raw.unflatten(1, (mixture.shape[2] - 1, self.tracks, -1)).unbind(3)
+        padded = F.pad(mixture[:, :, :-1].permute(0, 2, 3, 1), (reach, reach)).contiguous()
+        real, imag = padded.narrow(3, reach, frames).split(1, dim=2)
+        for shift, (tap_real, tap_imag) in enumerate(zip(taps[::2], taps[1::2], strict=True)):
+            near_real, near_imag = (TAP_GAIN * padded.narrow(3, shift, frames)).split(1, dim=2)
+            real = real.addcmul(tap_real, near_real).addcmul(tap_imag, near_imag, value=-1)
+            imag = imag.addcmul(tap_real, near_imag).addcmul(tap_imag, near_real)
         # The gate can close fully, which keeps a spare track silent.
-        return F.pad((raw[..., :1].sigmoid() * filtered).movedim(3, 1), (0, 0, 0, 1))
+        return F.pad((gate.sigmoid() * torch.stack([real, imag])).permute(1, 3, 4, 2, 0), (0, 0, 0, 1))

@@ -39,7 +39,7 @@ def multi_resolution_loss(estimate: Tensor, reference: Tensor) -> Tensor:
 
 
 def snr_loss(estimate: Tensor, reference: Tensor, mixture: Tensor) -> Tensor:
-    """The error in dB below the mixture, with a soft floor. It keeps the scale and allows silent references."""
+    """The error in dB below the mixture, with a soft floor. It keeps scale and allows silent references."""
     return 10 * (energy(estimate - reference) / (energy(mixture) + 1e-12) + SNR_FLOOR).log10()
 
 
@@ -50,6 +50,6 @@ def compressed_magnitudes(stft: STFT, audio: Tensor) -> Tensor:
 
 
 def at_best_order(loss: Callable[[Tensor, Tensor], Tensor], estimates: Tensor, references: Tensor) -> Tensor:
-    """For tracks of shape (batch, tracks, samples), each reference's loss at the best order: (batch, tracks)."""
+    """From (batch, tracks, samples) to the loss of each reference at the best order, (batch, tracks)."""
     pairwise = loss(estimates[:, None], references[:, :, None])  # (batch, references, estimates)
     return pairwise.gather(2, best_order(-pairwise.detach())[..., None])[..., 0]

@@ -65,7 +65,7 @@ class Muon(torch.optim.Optimizer):
 
 def build_optimizers(objective: nn.Module, recipe: Recipe, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
     settings = recipe.optimizer
-    matrices, rest = [], []
+    matrices, rest = list[nn.Parameter](), list[nn.Parameter]()
     for name, parameter in objective.named_parameters():
         is_matrix = ".blocks." in name and parameter.ndim > 1 and parameter.shape[1] > 1
         (matrices if is_matrix and settings.muon_rate else rest).append(parameter)

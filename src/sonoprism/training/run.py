@@ -56,7 +56,7 @@ class Run:
             key for key, value in self.recipe if key not in FREE_SETTINGS and value != getattr(saved, key)
         ]:
             raise RecipeError(
-                f"{self.folder} holds a run with another {', '.join(changed)}. Repeat its command to resume it, "
+                f"{self.folder} holds a run with another {', '.join(changed)}. Its own command resumes it, "
                 f"or start in a new folder with --init {self.model_path}."
             )
         return Progress(**state["progress"]), state["learner"]

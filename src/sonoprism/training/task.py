@@ -45,10 +45,11 @@ def prepare_task(recipe: Recipe, corpus: Corpus, network: Network | None = None)
         raise RecipeError("This recipe has no model of its own. Name the one to fine-tune with --init.")
     train, valid = load_manifest(corpus.train), load_manifest(corpus.valid)
     noises, rooms = (load_sounds(folder).items if folder else () for folder in (corpus.noise, corpus.rooms))
-    samples = round(recipe.seconds * config.sample_rate)
+    rate = config.sample_rate
+    samples = round(recipe.seconds * rate)
 
     def mixer(manifest: Manifest, path: Path, talkers: int) -> Mixer:
-        made = Mixer(manifest, recipe.mixing, config.sample_rate, samples, noises, rooms)
+        made = Mixer(manifest, recipe.mixing, rate, samples, noises, rooms)
         if len(made.speakers) < talkers:
             raise DataError(f"{path} has {len(made.speakers)} speaker(s), and this model needs {talkers}.")
         return made
@@ -60,7 +61,7 @@ def prepare_task(recipe: Recipe, corpus: Corpus, network: Network | None = None)
             raise DataError(
                 f"{path} has {min(counts)} source(s) a mixture, but the model has {tracks} track(s)."
             )
-        return StoredMixtures(manifest, config.sample_rate, seed, cut)
+        return StoredMixtures(manifest, rate, seed, cut)
 
     if isinstance(config, ModelConfig):
         recipe = recipe.model_copy(
@@ -75,7 +76,7 @@ def prepare_task(recipe: Recipe, corpus: Corpus, network: Network | None = None)
         if network is None:
             network = build_network(config)
             initialize(network, recipe.initialization)
-        network.config = config  # type: ignore[assignment]
+        network.config = config
         if isinstance(network, Voiceprint):
             voices = LabelledVoices(mixer(train, corpus.train, 2), recipe.seed)
             trials = VoiceTrials(mixer(valid, corpus.valid, 2), VALID_SEED)
