@@ -34,7 +34,9 @@ def export_onnx(network: TFLocoformer, path: str | os.PathLike[str]) -> float:
         _convert(network).save(staged, external_data=False)
         agreement = _agreement(network, staged)
         if not agreement >= LEAST_AGREEMENT:
-            raise ModelError(f"ONNX Runtime agrees with the model to only {agreement:.0f} dB; nothing was written")
+            raise ModelError(
+                f"ONNX Runtime agrees with the model to only {agreement:.0f} dB; nothing was written"
+            )
         staged.replace(path)
     return agreement
 
