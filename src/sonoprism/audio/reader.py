@@ -52,8 +52,8 @@ class AudioFile:
                 self.rate, self.options["sample_rate"] = headerless_rate, str(headerless_rate)
             check_limits(self.rate, self.channels, 0)
             self.seconds = (container.duration or 0) / av.time_base * codec.rate / self.rate  # by the header
-            self.seekable = (
-                self.format in SEEKS_EXACTLY or (codec.name.startswith("pcm_") and self.format == "wav")
+            self.seekable = self.format in SEEKS_EXACTLY or (
+                codec.name.startswith("pcm_") and self.format == "wav"
             )
             self.origin = (container.start_time or 0) / av.time_base
             self.has_picture = any(
@@ -107,7 +107,7 @@ class AudioFile:
         stream = container.streams.audio[0]
         reached, failed = 0.0, False  # the latest time in any stream; whether the last packet was bad
         for packet in container.demux():
-            if packet.stream.index == stream.index:
+            if packet.stream_index == stream.index:
                 # Tags and junk between an MP3's frames are common, and players skip them.
                 if failed and packet.size and self.format != "mp3":
                     raise AudioError(f"it is damaged at {reached:.1f} s")

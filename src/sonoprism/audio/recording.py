@@ -95,7 +95,8 @@ def open_recording(audio: Any, rate: int | None, start: float, duration: float |
     skip, samples = _span(rate, start, duration)
     step = BLOCK_SECONDS * rate
     if isinstance(audio, Iterator):
-        return Recording(lambda: windows(excerpt(_live_blocks(audio, rate), skip, samples), step), rate, 0)
+        live = windows(excerpt(_live_blocks(audio, rate), skip, samples), step)
+        return Recording(lambda: _unless_empty(live), rate, 0)
     array = _as_array(audio)[:, skip:][:, :samples]
     check_limits(rate, len(array), array.shape[1] / rate)
     if not array.size:
@@ -128,3 +129,10 @@ def _live_blocks(blocks: Iterator[Any], rate: int) -> Iterator[Audio]:
             raise AudioError(f"a block has {len(block)} channels, and the first had {channels}")
         check_limits(rate, channels, 0)
         yield block
+
+
+def _unless_empty(blocks: Iterator[Audio]) -> Iterator[Audio]:
+    if (first := next(blocks, None)) is None:
+        raise AudioError("the audio has no samples")
+    yield first
+    yield from blocks

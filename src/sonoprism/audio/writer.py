@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -21,6 +21,7 @@ class Format:
     max_channels: int
     rates: tuple[int, ...] = ()  # empty if any will do
     bit_rate: int = 0  # for each channel
+    options: dict[str, str] = field(default_factory=dict)
 
     def nearest_rate(self, rate: int) -> int:
         return min(self.rates or [rate], key=lambda allowed: (abs(allowed - rate), -allowed))
@@ -30,7 +31,8 @@ MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 FORMATS = {
     "wav": Format("pcm_f32le", "flt", MAX_CHANNELS),
     "flac": Format("flac", "s32", 8),  # FFmpeg keeps the top 24 bits
-    "mp3": Format("libmp3lame", "fltp", 2, MP3_RATES, 128_000),
+    # At a constant bit rate and 44.1 kHz, LAME holds back more than FFmpeg can flush.
+    "mp3": Format("libmp3lame", "fltp", 2, MP3_RATES, 128_000, {"abr": "1"}),
     "opus": Format("libopus", "flt", 2, (8000, 12000, 16000, 24000, 48000), 64_000),
 }
 
@@ -61,14 +63,11 @@ class AudioWriter:
             self.container = av.open(path, "w", name, container_options=options)
             if timecode is not None:
                 self.container.metadata["time_reference"] = str(timecode * self.rate // rate)
-            stream = self.container.add_stream(format.codec, self.rate)
+            stream = self.container.add_stream(format.codec, self.rate, format.options)
             assert isinstance(stream, av.AudioStream)
             self.stream, codec = stream, stream.codec_context
-            codec.layout, codec.format, codec.bit_rate = (
-                self.layout,
-                format.sample_format,
-                format.bit_rate * channels,
-            )
+            codec.layout, codec.format = self.layout, format.sample_format
+            codec.bit_rate = format.bit_rate * channels
             self.container.start_encoding()
 
     def write(self, audio: Audio) -> None:
@@ -86,7 +85,7 @@ class AudioWriter:
             if not failure:
                 with self._reporting():
                     self._encode(np.empty((0, self.channels), np.float32), last=True)
-                    self.container.mux(self.stream.encode(None))
+                    self._mux(None)
                     self.container.close()
         finally:
             with suppress(av.FFmpegError):  # it would hide the first error
@@ -98,8 +97,18 @@ class AudioWriter:
         if len(interleaved):
             frame = av.AudioFrame.from_ndarray(interleaved.reshape(1, -1), "flt", self.layout)
             frame.rate, frame.pts = self.rate, self.written
-            self.container.mux(self.stream.encode(frame))
+            self._mux(frame)
             self.written += len(interleaved)
+
+    def _mux(self, frame: av.AudioFrame | None) -> None:
+        codec = self.stream.codec_context
+        for packet in self.stream.encode(frame):
+            # FFmpeg takes an MP3's delay from one packet. Below 32 kHz it spans two, and would play late.
+            if codec.name == "libmp3lame" and (packet.pts or 0) < 0 and packet.has_sidedata("skip_samples"):
+                skip = packet.get_sidedata("skip_samples")
+                skip.update(codec.initial_padding.to_bytes(4, "little") + bytes(skip)[4:])
+                packet.set_sidedata(skip)
+            self.container.mux(packet)
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

@@ -31,7 +31,8 @@ class Batch:
 
 def plan_batch(inputs: Iterable[Path]) -> Batch:
     """Folders are searched at any depth, for files that are neither hidden nor outputs of ours."""
-    batch, found = Batch(), {}
+    batch = Batch()
+    found: dict[tuple[str, Path], Item] = {}
     for given in inputs:
         if given.is_dir():
             paths = [path for path in _walk(given, batch.problems, set()) if made_from(path) is None]

@@ -47,7 +47,8 @@ def write_tracks(
     """Write float WAVs from blocks that hold a (channels, n) array for each path. Returns the peak."""
     from sonoprism.audio.writer import AudioWriter
 
-    peak, writers = 0.0, []
+    peak = 0.0
+    writers: list[AudioWriter] = []
     with ExitStack() as stack:
         for block in blocks:
             for path, audio in zip(paths[len(writers) :], block, strict=False):

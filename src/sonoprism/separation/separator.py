@@ -14,7 +14,8 @@ from sonoprism.audio import Audio
 from sonoprism.audio.recording import open_recording
 from sonoprism.checkpoint import DEFAULT_SEPARATOR, load_voiceprint
 from sonoprism.errors import AudioError
-from sonoprism.separation.activity import Activity, Turn
+from sonoprism.model.voiceprint import Voiceprint
+from sonoprism.separation.activity import Activity, Turn, frame_energies
 from sonoprism.separation.chunks import to_model_rate
 from sonoprism.separation.destination import FileId, Outputs
 from sonoprism.separation.files import FileJob, Written
@@ -46,7 +47,7 @@ class Separator(Pipeline):
         settings = SeparateOptions(**options)
         source = Source.open(audio, sample_rate, settings, progress)
         channels = [joined(pieces) for pieces in self._channels(source, settings)]
-        sources = [c.sources[_order(np.linalg.norm(c.sources, axis=1), len(channels))] for c in channels]
+        sources = [c.sources[_order(frame_energies(c.sources, 256), len(channels))] for c in channels]
         mixture = np.concatenate([channel.mixture for channel in channels])
         return Separation(np.concatenate(sources), self._rate(source, settings), mixture)
 
@@ -111,7 +112,7 @@ class Separator(Pipeline):
             paths = unsorted + [stage / f"{stem}.wav" for stem in residuals[index : index + 1]]
             blocks = (_rows(piece, activity, bool(residuals)) for piece in pieces)
             peak = max(peak, write_tracks(paths, blocks, rate, timecode))
-            order = _order(activity.energies().sum(1), len(channels))
+            order = _order(activity.energies(), len(channels))
             for row, track in enumerate(order, index * count):
                 unsorted[track].replace(stage / f"{labels[row]}.wav")
             turns += [Turn(index * count + order.index(t.track), t.start, t.end) for t in activity.turns()]
@@ -161,18 +162,20 @@ class Separator(Pipeline):
         return self.network.config.tracks
 
     @cached_property
-    def _voiceprint(self) -> tuple[Runner, int]:
-        network = load_voiceprint()
-        return Runner(network, torch.device("cpu"), 1), network.config.sample_rate
+    def voiceprint(self) -> Voiceprint:
+        """The speaker embedding that keeps a voice on its track. Assign another to replace it."""
+        return load_voiceprint()
 
     def _embed(self, speech: Audio, rate: int) -> np.ndarray:
-        runner, model_rate = self._voiceprint
-        return runner(to_model_rate(speech[None] / np.abs(speech).max(), rate, model_rate))[0]
+        speech = to_model_rate(speech[None] / np.abs(speech).max(), rate, self.voiceprint.config.sample_rate)
+        return Runner(self.voiceprint, torch.device("cpu"), self.threads)(speech)[0]
 
 
-def _order(loudness: np.ndarray, channels: int) -> list[int]:
+def _order(energies: np.ndarray, channels: int) -> list[int]:
     """With a microphone for each talker, track 1 of each channel is its loudest voice."""
-    return np.argsort(-loudness, kind="stable").tolist() if channels > 1 else list(range(len(loudness)))
+    return (
+        np.argsort(-energies.sum(1), kind="stable").tolist() if channels > 1 else list(range(len(energies)))
+    )
 
 
 def _rows(piece: Piece, activity: Activity, residual: bool) -> list[Audio]:

@@ -77,7 +77,7 @@ class Tracker:
                 self.embed(track[flags.repeat(self.frame)[: len(track)]]) if flags.any() else np.zeros(1)
                 for track, flags in zip(phrase.tracks, active, strict=True)
             ]
-            anyone = active.any(0)
+            anyone = active.max(0)
             before = self.pause + FRAME * (anyone.argmax() if anyone.any() else len(anyone))
             self.pause = FRAME * anyone[::-1].argmax() if anyone.any() else before
             phrase.evidence = Evidence(np.stack(np.broadcast_arrays(*prints)), FRAME * active.sum(1), before)
