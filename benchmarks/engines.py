@@ -32,8 +32,9 @@ from sonoprism.fast.processor import LANES, REGISTERS
 from sonoprism.fast.products import Float32
 from sonoprism.fast.toom_cook import ToomCook
 
+READ_ONNX = ("onnxruntime", "openvino")
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
-ENOUGH_SECONDS = 4  # of calls after the first
+ENOUGH_SECONDS = 3  # of calls after the first
 LONG_CALL = 15  # seconds; a first call this long has no warm-up worth leaving out
 
 
@@ -49,17 +50,17 @@ class Cell:
     gigabytes: float
 
     @property
-    def stem(self):
-        return Path(self.folder) / f"{self.shape}-{self.blocks or 'all'}"
+    def onnx(self):
+        return Path(self.folder) / f"{self.shape}-{self.blocks or 'all'}.onnx"
 
 
 def measure(cell):
     """Runs in the child. The time is that of the quickest call."""
     resource.setrlimit(resource.RLIMIT_DATA, (int(cell.gigabytes * 1e9),) * 2)
-    torch.set_num_threads(cell.threads if cell.engine not in ("onnxruntime", "openvino") else 1)
+    torch.set_num_threads(cell.threads if cell.engine not in READ_ONNX else 1)
     network = network_for(cell.shape, cell.blocks)
     mixture, start = noise(network, cell.seconds), time.perf_counter()
-    call, times = ENGINES[cell.engine](network, cell, cell.stem), []
+    call, times = ENGINES[cell.engine](network, cell), []
     setup = time.perf_counter() - start
     with torch.no_grad():
         while len(times) < 20 and sum(times[1:]) < ENOUGH_SECONDS:
@@ -68,7 +69,7 @@ def measure(cell):
             times.append(time.perf_counter() - start)
             if times[0] > LONG_CALL and cell.engine != "compile":
                 break
-    np.save(cell.stem.with_suffix(".npy"), tracks.numpy())
+    np.save(cell.onnx.with_suffix(".npy"), tracks.numpy())
     peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
     return {"time": min(times), "setup": setup + times[0] - min(times), "memory": peak}
 
@@ -90,7 +91,7 @@ def in_child(job, cell, limit):
 
 def child(job, cell):
     if job == "convert":
-        return convert(cell.engine, network_for(cell.shape, cell.blocks), cell.stem)
+        return convert(network_for(cell.shape, cell.blocks), cell.onnx)
     return measure(cell)
 
 
@@ -141,12 +142,15 @@ def compare(cells, limit, peak):
     for cell in cells:
         name = cell.engine if cell.precision == "float32" else f"{cell.engine}:{cell.precision}"
         label = f"| {cell.shape} | {cell.seconds:g} | {cell.threads} | {name} |"
-        failure = in_child("convert", cell, None) if cell.engine in ("onnxruntime", "openvino") else None
+        # Converting takes a process of its own, so that its memory is not counted.
+        failure = (
+            in_child("convert", cell, None) if cell.engine in READ_ONNX and not cell.onnx.exists() else None
+        )
         result = failure or in_child("measure", cell, limit)
         if isinstance(result, str):
             print(label, result, "| | | | | |", flush=True)
             continue
-        tracks, taken = np.load(cell.stem.with_suffix(".npy")), result["time"]
+        tracks, taken = np.load(cell.onnx.with_suffix(".npy")), result["time"]
         decibels = f"{agreement(first[1], tracks):.0f}" if first else ""
         first = first or (taken, tracks)
         share = f"{our_flops(cell) / taken / peak:.0%}" if name == "fast" else ""

@@ -28,54 +28,46 @@ def example(network, frames=20):
     return torch.randn(1, frames, network.config.bins, 2)
 
 
-def convert(engine, network, stem):
-    """Write the peer's own file once, in a process apart, so that its memory is not counted."""
-    if engine == "onnxruntime" and not stem.with_suffix(".onnx").exists():
-        core, shapes = Core(network).eval(), ({1: "frames"},)
-        torch.onnx.export(
-            core, (example(network),), stem.with_suffix(".onnx"), dynamic_shapes=shapes, verbose=False
-        )
-    if engine == "openvino" and not stem.with_suffix(".xml").exists():
-        import openvino
-
-        model = openvino.convert_model(Core(network).eval(), example_input=example(network))
-        openvino.save_model(model, stem.with_suffix(".xml"), compress_to_fp16=False)
+def convert(network, path):
+    """The ONNX file that both runtimes read. OpenVINO is no faster from its own converter."""
+    core, shapes = Core(network).eval(), ({1: "frames"},)
+    torch.onnx.export(core, (example(network),), path, dynamic_shapes=shapes, verbose=False)
 
 
-def baseline(network, cell, stem):
+def baseline(network, cell):
     """As the authors' code runs: Conv1d, ConvTranspose1d and an explicit softmax."""
     return sdpa_kernel(SDPBackend.MATH)(network)
 
 
-def plain(network, cell, stem):
+def plain(network, cell):
     return network
 
 
-def fast(network, cell, stem):
+def fast(network, cell):
     return tune(network, cell.precision)
 
 
-def compiled(network, cell, stem):
+def compiled(network, cell):
     core = torch.compile(network.separate_spectrum, dynamic=False, options={"freezing": True})
     network.separate_spectrum = torch.autocast("cpu", enabled=cell.precision == "bf16")(core)
     return network
 
 
-def onnxruntime(network, cell, stem):
+def onnxruntime(network, cell):
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = cell.threads
     options.add_free_dimension_override_by_name("frames", _frames(network, cell))
-    session = onnxruntime.InferenceSession(stem.with_suffix(".onnx"), options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(cell.onnx, options, ["CPUExecutionProvider"])
     return _around(network, lambda spectrum: session.run(None, {"spectrum": spectrum})[0])
 
 
-def openvino(network, cell, stem):
+def openvino(network, cell):
     import openvino
 
     core = openvino.Core()
-    model = core.read_model(stem.with_suffix(".xml"))
+    model = core.read_model(cell.onnx)
     model.reshape(list(example(network, _frames(network, cell)).shape))
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
