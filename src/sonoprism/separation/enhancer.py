@@ -1,16 +1,14 @@
 """`Enhancer`: speech in noise in, speech out, with the channels kept."""
 
-from collections.abc import Container, Iterator
-from functools import partial
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from sonoprism.audio import Audio
-from sonoprism.audio.recording import open_recording
 from sonoprism.checkpoint import DEFAULT_ENHANCER
-from sonoprism.separation.destination import FileId, Outputs
-from sonoprism.separation.files import FileJob, Written
+from sonoprism.separation.destination import Outputs
+from sonoprism.separation.files import FileJob, Names, Written
 from sonoprism.separation.options import EnhanceOptions, Progress
 from sonoprism.separation.outputs import write_tracks
 from sonoprism.separation.pipeline import Piece, Pipeline, Source, beside_input, joined
@@ -45,45 +43,22 @@ class Enhancer(Pipeline):
             Enhancement(p.sources, source.recording.rate, p.mixture) for p in self._pieces(source, settings)
         )
 
-    def enhance_file(
-        self,
-        path: str | PathLike[str],
-        folder: str | PathLike[str],
-        *,
-        stem: str | None = None,
-        format: str = "wav",
-        residual: bool = False,
-        overwrite: bool = False,
-        protect: Container[FileId] = (),
-        sample_rate: int | None = None,
-        progress: Progress | None = None,
-        **options: Any,
-    ) -> Outputs:
-        """Write what the command writes for one file. If `progress` raises, no file is left behind."""
-        from sonoprism.audio.writer import find_format
+    def enhance_file(self, path: str | PathLike[str], folder: str | PathLike[str], **options: Any) -> Outputs:
+        """Write what the command writes for one file. `options` also include the fields of `FileJob`."""
+        job = FileJob.take(path, folder, options)
+        settings, name = EnhanceOptions(**options), f"{job.stem}_enhanced"
+        names = Names(name, [name], [f"{name}_residual"] * job.residual, rttm=False)
 
-        settings, path = EnhanceOptions(**options), Path(path)
-        stem = f"{stem or path.stem}_enhanced"
-        one_channel = isinstance(settings.channel, int)
-        find_format(format, 1 if one_channel else open_recording(path, sample_rate, 0, None).channels)
-        job = FileJob(
-            path,
-            Path(folder, f"{stem}.json"),
-            [stem, f"{stem}_residual"][: 1 + residual],
-            [],
-            format,
-            self.name,
-            self._settings(settings, residual=residual, input_rate=sample_rate),
-        )
-        open_source = partial(Source.open, path, sample_rate, settings, progress)
-        return job.run(open_source, partial(self._write, job, settings), overwrite, protect)
+        def write(source: Source, stage: Path) -> Written:
+            paths = [stage / f"{name}.wav" for name in names.tracks + names.residuals]
+            blocks = (
+                [p.sources, p.mixture - p.sources][: len(paths)] for p in self._pieces(source, settings)
+            )
+            peak = write_tracks(paths, blocks, source.recording.rate, source.recording.timecode)
+            return Written(source.recording.rate, source.survey.samples, peak, [{}])
 
-    def _write(self, job: FileJob, settings: EnhanceOptions, source: Source, stage: Path) -> Written:
-        paths, recording = [stage / f"{stem}.wav" for stem in job.audio_stems], source.recording
-        blocks = ([p.sources, p.mixture - p.sources][: len(paths)] for p in self._pieces(source, settings))
-        peak = write_tracks(paths, blocks, recording.rate, recording.timecode)
-        tracks = [{"file": f"{job.audio_stems[0]}.{job.format}"}]
-        return Written(recording.rate, source.survey.samples, peak, tracks)
+        channels = 1 if isinstance(settings.channel, int) else job.input_channels()
+        return job.run(self, settings, names, write, channels)
 
     def _pieces(self, source: Source, settings: EnhanceOptions) -> Iterator[Piece]:
         def enhance(blocks: Iterator[Audio]) -> Iterator[Audio]:

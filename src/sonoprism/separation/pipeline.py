@@ -138,10 +138,10 @@ class Pipeline:
             digest.update(tensor.float().contiguous().cpu().numpy())
         return digest.hexdigest()
 
-    def _settings(self, options: Options, **more: Any) -> dict[str, Any]:
-        """Everything but the input that decides the output."""
+    def settings(self) -> dict[str, Any]:
+        """What decides the output, besides the input and the options of a call."""
         model = {"weights_sha256": self._weights_sha256, "engine": self.engine, "precision": self.precision}
-        return model | {"chunking": asdict(self.chunking)} | asdict(options) | more
+        return model | {"chunking": asdict(self.chunking)}
 
     def _chunks(self, blocks: Iterable[Audio], source: Source) -> Iterator[Audio]:
         """(channels, n) blocks -> (channels, tracks, n) blocks."""

@@ -1,6 +1,6 @@
 """`Separator`: a recording in, one track for each voice out."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cached_property, partial
 from os import PathLike
@@ -11,19 +11,18 @@ import numpy as np
 import torch
 
 from sonoprism.audio import Audio
-from sonoprism.audio.recording import open_recording
 from sonoprism.checkpoint import DEFAULT_SEPARATOR, load_voiceprint
 from sonoprism.errors import AudioError
 from sonoprism.model.voiceprint import Voiceprint
-from sonoprism.separation.activity import Activity, Turn, frame_energies
+from sonoprism.separation.activity import frame_energies
 from sonoprism.separation.chunks import to_model_rate
-from sonoprism.separation.destination import FileId, Outputs
-from sonoprism.separation.files import FileJob, Written
+from sonoprism.separation.destination import Outputs
+from sonoprism.separation.files import FileJob, Names, Written
 from sonoprism.separation.options import Progress, SeparateOptions
-from sonoprism.separation.outputs import rttm_name, write_rttm, write_tracks
 from sonoprism.separation.pipeline import Piece, Pipeline, Source, beside_input, joined
 from sonoprism.separation.result import Separation, channel_prefixes, track_labels
 from sonoprism.separation.runner import Runner
+from sonoprism.separation.track_files import Channels, track_order, write_separation
 from sonoprism.separation.tracking import Tracker
 from sonoprism.separation.voices import Tracking
 
@@ -46,8 +45,8 @@ class Separator(Pipeline):
         """Separate a whole recording into memory."""
         settings = SeparateOptions(**options)
         source = Source.open(audio, sample_rate, settings, progress)
-        channels = [joined(pieces) for pieces in self._channels(source, settings)]
-        sources = [c.sources[_order(frame_energies(c.sources, 256), len(channels))] for c in channels]
+        channels = [joined(pieces) for pieces in self._channels(source, settings).values()]
+        sources = [c.sources[track_order(frame_energies(c.sources, 256), len(channels))] for c in channels]
         mixture = np.concatenate([channel.mixture for channel in channels])
         return Separation(np.concatenate(sources), self._rate(source, settings), mixture)
 
@@ -59,81 +58,42 @@ class Separator(Pipeline):
         if settings.channel == "each":
             raise AudioError("a stream takes one channel at a time, not 'each'")
         source = Source.open(audio, sample_rate, settings, progress)
-        rate, (pieces,) = self._rate(source, settings), self._channels(source, settings)
+        rate, (pieces,) = self._rate(source, settings), self._channels(source, settings).values()
         return (Separation(piece.sources, rate, piece.mixture) for piece in pieces)
 
     def separate_file(
-        self,
-        path: str | PathLike[str],
-        folder: str | PathLike[str],
-        *,
-        stem: str | None = None,
-        format: str = "wav",
-        residual: bool = False,
-        overwrite: bool = False,
-        protect: Container[FileId] = (),
-        sample_rate: int | None = None,
-        progress: Progress | None = None,
-        **options: Any,
+        self, path: str | PathLike[str], folder: str | PathLike[str], **options: Any
     ) -> Outputs:
-        """Write what the command writes for one file. If `progress` raises, no file is left behind."""
-        from sonoprism.audio.writer import find_format
-
-        settings, path = SeparateOptions(**options), Path(path)
-        stem = stem or path.stem
-        find_format(format, 1)
-        if settings.raw and format != "wav":
+        """Write what the command writes for one file. `options` also include the fields of `FileJob`."""
+        job = FileJob.take(path, folder, options)
+        settings = SeparateOptions(**options)
+        if settings.raw and job.format != "wav":
             raise AudioError("raw output is always float WAV")
-        channels = open_recording(path, sample_rate, 0, None).channels if settings.channel == "each" else 1
-        labels = track_labels(self.network.config.tracks, channels)
-        labels += [f"{prefix}residual" for prefix in channel_prefixes(channels) if residual]
-        job = FileJob(
-            path,
-            Path(folder, f"{stem}.json"),
-            [f"{stem}_{label}" for label in labels],
-            [f"{stem}.rttm"],
-            format,
-            self.name,
-            self._settings(
-                settings, residual=residual, input_rate=sample_rate, tracking=asdict(self.tracking)
-            ),
-        )
-        open_source = partial(Source.open, path, sample_rate, settings, progress)
-        return job.run(open_source, partial(self._write, job, settings), overwrite, protect)
+        channels = job.input_channels() if settings.channel == "each" else 1
+        tracks = [f"{job.stem}_{label}" for label in track_labels(self.network.config.tracks, channels)]
+        residuals = [f"{job.stem}_{prefix}residual" for prefix in channel_prefixes(channels) if job.residual]
+        names = Names(job.stem, tracks, residuals, rttm=True)
 
-    def _write(self, job: FileJob, settings: SeparateOptions, source: Source, stage: Path) -> Written:
-        channels, rate, count = self._channels(source, settings), self._rate(source, settings), self._tracks
-        labels, residuals = job.audio_stems[: len(channels) * count], job.audio_stems[len(channels) * count :]
-        timecode = source.recording.timecode
-        timecode = timecode and timecode * rate // source.recording.rate
-        peak, turns = 0.0, []
-        for index, pieces in enumerate(channels):
-            activity, unsorted = Activity(rate), [stage / f"{track}.wav" for track in range(count)]
-            paths = unsorted + [stage / f"{stem}.wav" for stem in residuals[index : index + 1]]
-            blocks = (_rows(piece, activity, bool(residuals)) for piece in pieces)
-            peak = max(peak, write_tracks(paths, blocks, rate, timecode))
-            order = _order(activity.energies(), len(channels))
-            for row, track in enumerate(order, index * count):
-                unsorted[track].replace(stage / f"{labels[row]}.wav")
-            turns += [Turn(index * count + order.index(t.track), t.start, t.end) for t in activity.turns()]
-        write_rttm(stage / job.other_names[0], labels, sorted(turns, key=lambda turn: turn.start))
-        used = [settings.channel or source.survey.rescue_channel() or "average"]
-        used = list(range(1, len(channels) + 1)) if settings.channel == "each" else used
-        tracks = [
-            _track_entry(label, job.format, used[row // count], [t for t in turns if t.track == row])
-            for row, label in enumerate(labels)
-        ]
-        return Written(rate, activity.samples, peak, tracks)
+        def write(source: Source, stage: Path) -> Written:
+            rate, timecode = self._rate(source, settings), source.recording.timecode
+            timecode = timecode and timecode * rate // source.recording.rate
+            return write_separation(stage, names, self._channels(source, settings), rate, timecode)
 
-    def _channels(self, source: Source, settings: SeparateOptions) -> list[Iterator[Piece]]:
+        return job.run(self, settings, names, write)
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"tracking": asdict(self.tracking)}
+
+    def _channels(self, source: Source, settings: SeparateOptions) -> Channels:
         """A lazy stream of pieces for each channel that is separated."""
         separate = self._raw if settings.raw else partial(self._tracked, gate=settings.gate)
         if settings.channel != "each":
-            return [separate(source.mono(settings.channel), source)]
+            channel = settings.channel or source.survey.rescue_channel()
+            return {channel: separate(source.mono(channel), source)}
         if not source.recording.channels:
             raise AudioError("an iterator can be read only once, so channel can't be 'each'")
         source.passes = source.recording.channels
-        return [separate(source.mono(channel + 1), source) for channel in range(source.passes)]
+        return {channel: separate(source.mono(channel), source) for channel in range(1, source.passes + 1)}
 
     def _tracked(self, blocks: Iterator[Audio], source: Source, gate: bool) -> Iterator[Piece]:
         def separate(blocks: Iterator[Audio]) -> Iterator[Audio]:
@@ -157,10 +117,6 @@ class Separator(Pipeline):
     def _rate(self, source: Source, settings: SeparateOptions) -> int:
         return self.network.config.sample_rate if settings.raw else source.recording.rate
 
-    @property
-    def _tracks(self) -> int:
-        return self.network.config.tracks
-
     @cached_property
     def voiceprint(self) -> Voiceprint:
         """The speaker embedding that keeps a voice on its track. Assign another to replace it."""
@@ -169,25 +125,3 @@ class Separator(Pipeline):
     def _embed(self, speech: Audio, rate: int) -> np.ndarray:
         speech = to_model_rate(speech[None] / np.abs(speech).max(), rate, self.voiceprint.config.sample_rate)
         return Runner(self.voiceprint, torch.device("cpu"), self.threads)(speech)[0]
-
-
-def _order(energies: np.ndarray, channels: int) -> list[int]:
-    """With a microphone for each talker, track 1 of each channel is its loudest voice."""
-    return (
-        np.argsort(-energies.sum(1), kind="stable").tolist() if channels > 1 else list(range(len(energies)))
-    )
-
-
-def _rows(piece: Piece, activity: Activity, residual: bool) -> list[Audio]:
-    activity.add(piece.sources)
-    return [*piece.sources[:, None], *([piece.mixture - piece.sources.sum(0)] if residual else [])]
-
-
-def _track_entry(stem: str, format: str, channel: int | str, turns: list[Turn]) -> dict[str, Any]:
-    return {
-        "label": rttm_name(stem),
-        "file": f"{stem}.{format}",
-        "channel": channel,
-        "speech_seconds": round(sum(turn.end - turn.start for turn in turns), 3),
-        "turns": [[round(turn.start, 3), round(turn.end, 3)] for turn in turns],
-    }
