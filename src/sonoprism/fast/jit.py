@@ -150,12 +150,16 @@ class Array:
         pointer = self.pointer
         for i, stride in zip(indices, self.strides[: len(indices)], strict=True):
             offset = i if stride == 1 else i * stride
-            pointer = emit(f"getelementptr inbounds float, ptr {pointer}, i64 {offset}")
+            pointer = emit(f"getelementptr float, ptr {pointer}, i64 {offset}")
         return Array(pointer, self.strides)
 
     def __getitem__(self, index: Index | tuple[Index, ...]) -> Array:
         indices = index if isinstance(index, tuple) else (index,)
         return Array(self.after(*indices).pointer, self.strides[len(indices) :] or (1,))
+
+    def prefetch(self) -> None:
+        """Ask for this address to be brought near. It need not be valid."""
+        _lines.append(f"call void @llvm.prefetch.p0(ptr {self.pointer}, i32 0, i32 2, i32 1)")
 
     def read(self, width: int) -> Vector:
         return Vector(emit(f"load <{width} x float>, ptr {self.pointer}, align 4"), width)

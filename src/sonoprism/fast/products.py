@@ -23,11 +23,14 @@ def multiply_add(total: Vector, a: Vector, b: Vector) -> Vector:
 def product(
     a: Array, b: Array, rows: Index, depth: Index, width: int, height: int,
     add: Callable[[Vector, Vector, Vector], Vector] = multiply_add,
+    upcoming: Array | None = None,
 ) -> Parts:  # fmt: skip
     """a (rows, depth) @ b (depth, width), with `height` rows of sums held in registers."""
     for top in loop(rows, height):
         sums = [[Variable(Vector.full(0, n)) for _, n in spans(width)] for _ in range(height)]
         for k in loop(depth):
+            if upcoming:
+                upcoming[top, k].prefetch()
             parts, column = [b[k, c].read(n) for c, n in spans(width)], a.after(top, k)
             for i, totals in enumerate(sums):
                 factor = column[i].read(1)
@@ -67,7 +70,10 @@ class Float32:
         width, depth = panel_width(outputs), inputs // self.per_float
         for column in loop(outputs, width):
             panel = packed[self.packed_size(inputs, column)].view(width)
-            for row, c, sums in product(x, panel, rows, depth, width, HEIGHT, self.add):
+            # The weights outgrow the nearer caches, so the next panel is fetched during this one's first 96 rows.
+            pace = max(1, width // 16)
+            upcoming = panel[depth].view(depth * pace // HEIGHT, pace)
+            for row, c, sums in product(x, panel, rows, depth, width, HEIGHT, self.add, upcoming):
                 yield row, column + c, self.decode(sums, x[row, depth], panel.after(depth, c))
 
     def encode_weight(self, weight: Tensor) -> Tensor:
