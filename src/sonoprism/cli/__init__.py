@@ -7,6 +7,7 @@ import typer
 from sonoprism.cli import codec, models
 from sonoprism.cli.enhance import enhance
 from sonoprism.cli.export import export
+from sonoprism.cli.evaluate import evaluate
 from sonoprism.cli.separate import separate
 from sonoprism.cli.train import train
 from sonoprism.errors import SonoprismError
@@ -25,6 +26,7 @@ def root() -> None:
 
 app.command()(separate)
 app.command()(enhance)
+app.command()(evaluate)
 app.command()(train)
 app.command()(export)
 app.add_typer(models.app, name="models")

@@ -1,0 +1,99 @@
+"""Scores of an estimate against its reference. Signals are one-dimensional and of equal length.
+
+A reference must not be silent. A silent estimate gets each scale's lowest score, so that a mean can't
+gain from it.
+"""
+
+import math
+import warnings
+from contextlib import suppress
+
+import numpy as np
+import soxr
+from numpy.typing import NDArray
+from scipy import fft
+from scipy.linalg import solve_toeplitz
+from scipy.optimize import linear_sum_assignment
+
+Signal = NDArray[np.floating]
+
+LIMIT_DB = 100.0  # ratios are clamped either way, so that a perfect or silent track leaves a mean finite
+DISTORTION_TAPS = 512  # the filter that BSS Eval forgives
+LOWEST_PESQ = 1.0
+PESQ_PIECE_SECONDS = 15  # its C code overruns a buffer on long recordings
+
+
+def is_silent(signal: Signal) -> bool:
+    return bool(signal.min() == signal.max())
+
+
+def si_sdr(estimate: Signal, reference: Signal) -> float:
+    """Scale-invariant signal-to-distortion ratio in dB, with the means removed (Le Roux et al., 2019)."""
+    if is_silent(estimate):
+        return -LIMIT_DB
+    estimate, reference = (_unit(x - x.mean(dtype=np.float64)) for x in (estimate, reference))
+    return _decibels(float((estimate * reference).sum()) ** 2)
+
+
+def sdr(estimate: Signal, reference: Signal) -> float:
+    """BSS Eval's signal-to-distortion ratio in dB (Vincent et al., 2006)."""
+    if is_silent(estimate):
+        return -LIMIT_DB
+    size = fft.next_fast_len(len(reference) + DISTORTION_TAPS, real=True)
+    spectra = fft.rfft(np.stack([_unit(reference), _unit(estimate)]), size)
+    auto, cross = fft.irfft(spectra * spectra[0].conj(), size)[:, :DISTORTION_TAPS]
+    auto[0] += 1e-12  # keeps the system solvable for a pure tone
+    return _decibels(float(solve_toeplitz(auto, cross) @ cross))
+
+
+def stoi(estimate: Signal, reference: Signal, rate: int) -> float:
+    """Short-time objective intelligibility (Taal et al., 2011). NaN with under 0.4 s of speech."""
+    import pystoi
+
+    if len(reference) < 0.4 * rate:
+        return math.nan
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Not enough STFT frames")
+        try:
+            return float(pystoi.stoi(reference, estimate, rate))
+        except RuntimeWarning:
+            return math.nan
+
+
+def pesq(estimate: Signal, reference: Signal, rate: int) -> float:
+    """ITU-T P.862: narrow-band below 16 kHz, else wide-band. NaN if it finds no speech in the reference."""
+    from pesq import BufferTooShortError, NoUtterancesError
+    from pesq import pesq as score_piece
+
+    pesq_rate, band = (8000, "nb") if rate < 16000 else (16000, "wb")
+    pair = np.stack([reference, estimate], axis=1)
+    pair = pair if rate == pesq_rate else soxr.resample(pair, rate, pesq_rate)
+    scores = []
+    for piece in np.array_split(pair, math.ceil(len(reference) / rate / PESQ_PIECE_SECONDS)):
+        clean, degraded = piece.T
+        if is_silent(clean):
+            continue
+        if is_silent(degraded):
+            scores.append(LOWEST_PESQ)
+            continue
+        # PESQ aligns the levels itself, but in float32, where a very faint track underflows.
+        with suppress(BufferTooShortError, NoUtterancesError):
+            scores.append(score_piece(pesq_rate, _unit(clean), _unit(degraded), band))
+    return float(np.mean(scores)) if scores else math.nan
+
+
+def match_tracks(tracks: Signal, references: Signal) -> NDArray[np.intp]:
+    """For each of (references, samples), its track among (tracks, samples): the best total SI-SDR."""
+    scores = [[si_sdr(track, reference) for track in tracks] for reference in references]
+    return linear_sum_assignment(scores, maximize=True)[1]
+
+
+def _unit(signal: Signal) -> Signal:
+    signal = signal.astype(np.float64)
+    return signal / np.sqrt(np.square(signal).sum())
+
+
+def _decibels(explained: float) -> float:
+    """The ratio of the share of an estimate's energy that its reference explains to the rest."""
+    floor = 10 ** (-LIMIT_DB / 10)
+    return 10 * math.log10(max(min(explained, 1.0), floor) / max(min(1 - explained, 1.0), floor))
