@@ -38,24 +38,26 @@ def assert_same_weights(first, second):
     torch.testing.assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=0)
 
 
-def separate_raw(case, engine, folder):
+def parity_db(case, engine, folder):
     model = write_experiment(case, folder / "exp")
     arguments = ["separate", case / "input.wav", "-o", folder, "--model", model, "--engine", engine, "--raw"]
     assert CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).exit_code == 0
-    return np.stack([soundfile.read(path)[0] for path in sorted(folder.glob("input_*.wav"))])
+    tracks = np.stack([soundfile.read(path)[0] for path in sorted(folder.glob("input_*.wav"))])
+    agreement = agreement_db(tracks, np.load(case / "expected.npy"))
+    print(f"{case.name}, {engine}: {agreement:.0f} dB")
+    return agreement
 
 
 @pytest.mark.parametrize("engine", ["plain", "fast"])
 def test_matches_the_authors_code(engine, tmp_path):
-    assert agreement_db(separate_raw(OPTIONS, engine, tmp_path), np.load(OPTIONS / "expected.npy")) > 80
+    assert parity_db(OPTIONS, engine, tmp_path) > 80
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ["plain", "fast"])
 @pytest.mark.parametrize("name", OFFICIAL)
 def test_official_sizes_match_the_authors_code(name, engine, shared, tmp_path):
-    case = shared / "espnet" / name
-    assert agreement_db(separate_raw(case, engine, tmp_path), np.load(case / "expected.npy")) > 80
+    assert parity_db(shared / "espnet" / name, engine, tmp_path) > 80
 
 
 @pytest.mark.parametrize("name", OFFICIAL)

@@ -32,6 +32,7 @@ def fetch_official(name: str) -> Path:
         pooch.retrieve(model.url, f"sha256:{model.sha256}", path.name, path.parent, downloader=downloader)
         return path
     except requests.HTTPError as error:
+        assert error.response is not None
         cause = f"the server answered {error.response.status_code}"
     except requests.exceptions.ChunkedEncodingError:
         cause = "the transfer was cut short"
