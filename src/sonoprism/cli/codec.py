@@ -1,8 +1,7 @@
 """`sonoprism codec`: geometry, design, audit and edit."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from sonoprism.cli.batch import progress_bar
 from sonoprism.errors import SonoprismError
 
 if TYPE_CHECKING:
@@ -147,7 +147,7 @@ def audit(
     _check_free([output / name for name in FILES], overwrite)
     loaded = _load(codec, sample_rate, quantize, device, random_weights)
     output.mkdir(parents=True, exist_ok=True)
-    with _progress("Auditing") as progress:
+    with progress_bar("Auditing") as progress:
         result = audit_codec(loaded, full=full, seed=seed, progress=progress)
     page = result.save(output)
     print(f"{result.summary()}\nWrote {page}")
@@ -161,6 +161,8 @@ def edit(
     from_pitch: Annotated[str, Option("--from", help="The pitch to move, in Hz or as a note such as C#4.")],
     to_pitch: Annotated[str, Option("--to", help="Where to move it.")],
     harmonic: Annotated[bool, Option("--harmonic", help="Move a whole note, not one tone.")] = False,
+    start: Annotated[float, Option(help="Edit only from this time, in seconds.")] = 0.0,
+    end: Annotated[float | None, Option(help="Edit only up to this time.")] = None,
     trim: Annotated[bool, Option(help="Correct the levels after a first decode.")] = True,
     quantize: Quantize = True,
     device: Device = "cpu",
@@ -185,8 +187,10 @@ def edit(
 
     loaded = _load(codec, None, quantize, device)
     output.parent.mkdir(parents=True, exist_ok=True)
-    with _progress("Editing") as progress:
-        result = edit_pitch(loaded, recording, *pitches, harmonic=harmonic, trim=trim, progress=progress)
+    with progress_bar("Editing") as progress:
+        result = edit_pitch(
+            loaded, recording, *pitches, harmonic=harmonic, start=start, end=end, trim=trim, progress=progress
+        )
     result.save(output)
     print(json.dumps(result.to_dict(), indent=2) if as_json else f"{result.summary()}\nWrote {output}")
     if result.outcome == "failed":
@@ -213,17 +217,6 @@ def _check_free(paths: list[Path], overwrite: bool) -> None:
     for path in paths:
         if path.exists() and not overwrite:
             raise SonoprismError(f"{path} exists. Give --overwrite to replace it.")
-
-
-@contextmanager
-def _progress(label: str) -> Iterator[Callable[[int, int], None]]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda completed, total: bar.update(task, completed=completed, total=total)
 
 
 def _print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -15,9 +15,9 @@ SWEEP_BLOCKS = 20
 SILENT_DB = -40  # under the strongest channel
 KERNEL_PAIRS = 4096
 SPACINGS = {
-    "a semitone at 110 Hz": 110 * (2 ** (1 / 12) - 1),
-    "a semitone at 440 Hz": 440 * (2 ** (1 / 12) - 1),
-    "harmonics of 100 Hz": 100.0,
+    "A semitone at 110 Hz": 110 * (2 ** (1 / 12) - 1),
+    "A semitone at 440 Hz": 440 * (2 ** (1 / 12) - 1),
+    "Harmonics of 100 Hz": 100.0,
 }
 
 

@@ -31,36 +31,57 @@ class Observer:
 
     def __init__(self, codec: Codec) -> None:
         self.probe = Probe(codec)
-        self.frames = max(8, round(PROBE_SECONDS * codec.geometry.latent_rate))
-        self.hertz = fft.rfftfreq(OVERSAMPLING * self.frames, 1 / codec.geometry.latent_rate)
+        frames = max(8, round(PROBE_SECONDS * codec.geometry.latent_rate))
+        self.window, self.points = np.hanning(frames), OVERSAMPLING * frames
+        self.step_hz = codec.geometry.latent_rate / self.points
         self.responses: dict[float, Response] = {}
         self.chance = np.random.default_rng(0)
+        # The windowed energy of a cosine (less its mean) and of a sine, at each frequency.
+        angles = np.outer(2 * np.pi * fft.rfftfreq(self.points), np.arange(frames) - (frames - 1) / 2)
+        cosines, total = np.cos(angles), self.window.sum()
+        self.sine_energy = np.sin(angles) ** 2 @ self.window + 1e-6 * total
+        self.cosine_energy = cosines**2 @ self.window - (cosines @ self.window) ** 2 / total + 1e-6 * total
+        self.to_middle = np.exp(-1j * angles[:, 0]).astype(np.complex64)
 
     def respond(self, hertz: float) -> Response:
         if hertz not in self.responses:
-            spectra, power = self._spectra((hertz,))
+            spectra = self._spectra((hertz,))
+            # The power that a fitted sinusoid explains. Unlike a plain spectrum's, its peak isn't pulled
+            # by the mirror image near 0 Hz and near half the latent rate.
+            power = (spectra.real**2).sum(0) / self.cosine_energy + (spectra.imag**2).sum(
+                0
+            ) / self.sine_energy
             signature = spectra[:, power.argmax()]
             unit = signature / (np.linalg.norm(signature) or 1)
-            self.responses[hertz] = Response(float(self.hertz[power.argmax()]), unit)
+            self.responses[hertz] = Response(_peak(power) * self.step_hz, unit)
         return self.responses[hertz]
 
     def alone(self, signal: Signal) -> float:
         return collapse([self.respond(hertz).peak_hz for hertz in signal])
 
     def mixed(self, signal: Signal) -> float:
-        _, power = self._spectra(signal)
+        power = (np.abs(self._spectra(signal)) ** 2).sum(0)
         tops = power == ndimage.maximum_filter1d(power, 3, mode="mirror")
         peaks = np.count_nonzero(tops & (power > power.max() * 10 ** (-MIXTURE_RANGE_DB / 10)))
         return 1 - float(np.clip(peaks, 1, len(signal))) / len(signal)
 
-    def _spectra(self, signal: Signal) -> tuple[np.ndarray, np.ndarray]:
-        """Each channel's Hann spectrum, and their total power. A constant latent has none: a peak at 0."""
-        latent = self.probe.encode([signal], self.chance.uniform(0, 2 * np.pi, len(signal)), self.frames)[0]
-        centred = latent - latent.mean(-1, keepdims=True)
+    def _spectra(self, signal: Signal) -> np.ndarray:
+        """Each channel's Hann spectrum, without its mean. A constant latent has none, so it peaks at 0."""
+        phases = self.chance.uniform(0, 2 * np.pi, len(signal))
+        latent = self.probe.encode([signal], phases, len(self.window))[0]
+        centred = latent - np.average(latent, -1, self.window, keepdims=True)
         if centred.std() < 1e-4 * latent.std():
             centred[:] = 0
-        spectra = fft.rfft(centred * np.hanning(self.frames).astype(np.float32), OVERSAMPLING * self.frames)
-        return spectra, (np.abs(spectra) ** 2).sum(0)
+        return fft.rfft((centred * self.window).astype(np.float32), self.points) * self.to_middle
+
+
+def _peak(power: np.ndarray) -> float:
+    """The top of a parabola through the highest point and its neighbours."""
+    top = int(power.argmax())
+    if top in (0, len(power) - 1):
+        return top
+    left, middle, right = power[top - 1 : top + 2]
+    return top + float((left - right) / (2 * (left - 2 * middle + right)))
 
 
 def measure_collapse(codec: Codec, per_family: int, seed: int, tick: Tick) -> dict[str, Any]:

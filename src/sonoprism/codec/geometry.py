@@ -99,7 +99,7 @@ def parse_layers(text: str) -> tuple[Layer, ...]:
     entries = [entry.strip() for entry in text.split(",") if entry.strip()]
     if not 1 <= len(entries) <= MAX_LAYERS:
         raise SonoprismError(f"Give from 1 to {MAX_LAYERS} layers, as in 7:1,8:4,3:1:2.")
-    layers = []
+    layers: list[Layer] = []
     for entry in entries:
         if not re.fullmatch(r"[1-9]\d{0,6}(\s*:\s*[1-9]\d{0,6}){1,2}", entry):
             raise SonoprismError(

@@ -6,7 +6,7 @@ import re
 import runpy
 import sys
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import torch
@@ -18,6 +18,8 @@ from sonoprism.codec.wrapper import Codec, first_line
 from sonoprism.errors import ModelError, require_extra
 
 CodecSource = str | Path | nn.Module | Codec
+
+WEIGHT_FILES = ("model.safetensors", "vae/diffusion_pytorch_model.safetensors")
 
 
 def load_codec(
@@ -163,16 +165,24 @@ def _download(repository: str) -> Path:
             "a folder, a Hugging Face repository, or file.py:function."
         )
     require_extra("codec", "huggingface_hub")
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
 
+    # A cached model needs no round trip to the hub.
+    for weights in WEIGHT_FILES:
+        cached = [try_to_load_from_cache(repository, file) for file in (weights, _config_beside(weights))]
+        if all(isinstance(path, str) for path in cached):
+            return Path(str(cached[0])).parent
     try:
-        with disable_progress_bars():
-            folder = Path(snapshot_download(repository, allow_patterns=["config.json", "vae/config.json"]))
-        weights = "vae/*.safetensors" if (folder / "vae").is_dir() else "model*.safetensors*"
-        return Path(snapshot_download(repository, allow_patterns=["config.json", weights]))
+        configs = list(map(_config_beside, WEIGHT_FILES))
+        folder = Path(snapshot_download(repository, allow_patterns=configs))
+        weights = WEIGHT_FILES[-1] if (folder / "vae").is_dir() else WEIGHT_FILES[0]
+        return Path(snapshot_download(repository, allow_patterns=[weights, _config_beside(weights)]))
     except (OSError, ValueError) as error:
         raise ModelError(
             f"Can't download {repository} ({first_line(error).rstrip('.')}). Check the name and the network, "
             "run `hf auth login` if it is gated, or give a local folder."
         ) from error
+
+
+def _config_beside(weights: str) -> str:
+    return str(PurePosixPath(weights).with_name("config.json"))

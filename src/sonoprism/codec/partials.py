@@ -13,6 +13,7 @@ RANGE_DB = 45.0  # under the strongest peak
 QUIETEST_DB = -80.0
 MAX_HARMONICS = 40
 MAX_KEPT = 24
+RESTING_DB, SHORTEST_REST_SECONDS = -25.0, 0.15
 # In Hz and as a share of the frequency: a peak's surroundings, and the peak itself.
 SPANS = ((40.0, 0.06), (3.0, 0.012))
 
@@ -46,11 +47,10 @@ class Partials:
         Phases run from sample 0 of the recording, so that neighbouring segments agree.
         """
         seconds = np.arange(samples) / rate
-        points = np.arange(self.levels.shape[-1]) / LEVEL_RATE
         sound = np.zeros(samples, np.complex64)
         for hertz, level in zip(self.hertz, self.levels, strict=True):
             phase = (2 * np.pi * (hertz * (seconds + start / rate) % 1)).astype(np.float32)
-            sound += np.interp(seconds, points, level) * (np.sin(phase) - 1j * np.cos(phase))
+            sound += at_rate(level, samples, rate) * (np.sin(phase) - 1j * np.cos(phase))
         return sound
 
 
@@ -97,18 +97,46 @@ class Scene:
     pitch: float  # as measured
     moved: Partials
     kept: Partials
+    active: np.ndarray  # (points,), from 0 to 1: when the edit applies
 
 
-def find_scene(audio: np.ndarray, rate: int, hertz: float, harmonic: bool) -> Scene | None:
-    """None if there is no such tone or note."""
-    peaks, power = Spectrum(audio, rate).peaks()
+def at_rate(curve: np.ndarray, steps: int, rate: float) -> np.ndarray:
+    """A curve at LEVEL_RATE, at the middle of each sample or frame."""
+    return np.interp((np.arange(steps) + 0.5) / rate, np.arange(len(curve)) / LEVEL_RATE, curve)
+
+
+def find_scene(
+    audio: np.ndarray, rate: int, hertz: float, harmonic: bool, span: tuple[float, float] = (0, math.inf)
+) -> Scene | None:
+    """None if there is no such tone or note within `span`, in seconds."""
+    seconds = np.arange(math.ceil(len(audio) / rate * LEVEL_RATE)) / LEVEL_RATE
+    active = (span[0] <= seconds) & (seconds <= span[1])
+    peaks, power = Spectrum(audio * at_rate(_soften(active), len(audio), rate), rate).peaks()
     found = _find_note(peaks, power, hertz) if harmonic else _find_tone(peaks, hertz)
     if found is None:
         return None
-    pitch, moved = found
-    kept = np.delete(np.arange(len(peaks)), moved)[:MAX_KEPT]
-    partials = measure_levels(audio, rate, peaks[np.concatenate([moved, kept])])
-    return Scene(pitch, partials.pick(slice(len(moved))), partials.pick(slice(len(moved), None)))
+    pitch, chosen = found
+    others = np.delete(np.arange(len(peaks)), chosen)[:MAX_KEPT]
+    partials = measure_levels(audio, rate, peaks[np.concatenate([chosen, others])])
+    moved, kept = partials.pick(slice(len(chosen))), partials.pick(slice(len(chosen), None))
+    if harmonic:
+        active &= ~_resting(moved, kept, pitch)
+    return Scene(pitch, moved, kept, _soften(active)) if active.any() else None
+
+
+def _soften(active: np.ndarray) -> np.ndarray:
+    return ndimage.uniform_filter1d(active.astype(float), 5)
+
+
+def _resting(note: Partials, others: Partials, pitch: float) -> np.ndarray:
+    """When the note's harmonics belong to another note of a melody, higher or lower."""
+    power = note.levels**2
+    share = power[0] / (power.sum(0) + 1e-20)
+    has_fundamental = note.hertz[0] < 1.5 * pitch
+    higher = has_fundamental & (share < np.average(share, weights=power[0]) * 10 ** (RESTING_DB / 10))
+    below = (np.abs(np.outer(others.hertz, [2, 3, 4]) / pitch - 1) < 0.015).any(1)
+    lower = (others.levels[below] ** 2).sum(0) > power.max(0) / 4
+    return ndimage.binary_opening(higher | lower, np.ones(round(SHORTEST_REST_SECONDS * LEVEL_RATE)))
 
 
 def _find_tone(peaks: np.ndarray, hertz: float) -> tuple[float, np.ndarray] | None:
@@ -132,8 +160,9 @@ def _find_note(peaks: np.ndarray, power: np.ndarray, hertz: float) -> tuple[floa
         if close.any():
             harmonics[number] = int(close.argmax())
             spacing = peaks[harmonics[number]] / number  # a stiff string's partials drift sharp
-    # Even harmonics alone, say, are a note an octave up.
-    return (pitch, np.array(list(harmonics.values()))) if math.gcd(*harmonics) == 1 else None
+    # Harmonics 2, 3, 4 and 6 alone may be other notes, an octave or a fifth up.
+    present = 1 in harmonics or {5, 7} <= harmonics.keys()
+    return (pitch, np.array(list(harmonics.values()))) if present else None
 
 
 def measure_levels(audio: np.ndarray, rate: int, hertz: np.ndarray) -> Partials:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sonoprism.codec.gabor import GaborBank
-from sonoprism.codec.partials import Partials, Scene
+from sonoprism.codec.partials import Partials, Scene, at_rate
 from sonoprism.codec.verdict import Meter, Reading
 from sonoprism.codec.wrapper import Codec
 
@@ -86,13 +86,13 @@ class Substitution:
     def attempts(self, method: Method = signature_swap, trim: bool = True) -> list[Attempt]:
         """The plain edit, then each trim: the probes' levels move against the decoded audio's errors."""
         target, kept = self.target, self.scene.kept
-        attempts = [self._decode(method(self.evidence))]
+        attempts = [self._apply(method, self.evidence)]
         while trim and len(attempts) <= TRIM_ROUNDS and attempts[-1].reading.level_error > TRIM_WITHIN_DB:
             errors = self.meter.level_errors(attempts[-1].audio)
             target_step, kept_step = (-np.clip(error, -TRIM_STEP_DB, TRIM_STEP_DB) for error in errors)
             target, kept = target.louder(target_step), kept.louder(kept_step)
             evidence = replace(self.evidence, target=self._encode_target(target, kept))
-            attempts.append(self._decode(method(evidence)))
+            attempts.append(self._apply(method, evidence))
             if attempts[-1].reading.shortfall >= attempts[-2].reading.shortfall:
                 break
         return attempts
@@ -107,6 +107,11 @@ class Substitution:
 
     def _play(self, partials: Partials) -> np.ndarray:
         return partials.play(self.samples, self.codec.sample_rate, self.start)
+
+    def _apply(self, method: Method, evidence: Evidence) -> Attempt:
+        latent = evidence.latent
+        active = at_rate(self.scene.active, latent.shape[-1], evidence.bank.latent_rate)
+        return self._decode(latent + active * (method(evidence) - latent))
 
     def _decode(self, latent: np.ndarray) -> Attempt:
         audio = self.codec.decode(latent, self.samples)

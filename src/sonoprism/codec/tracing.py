@@ -113,17 +113,22 @@ def trace(encoder: nn.Module, waveform: Tensor) -> tuple[Route, tuple[str, ...]]
     return route, tuple(dict.fromkeys(tracer.notes))
 
 
-def gradient_support(encoder: nn.Module, waveform: Tensor, local: bool) -> int:
-    """The span of samples that can move the middle frame. `local` cuts recurrent and global paths."""
+def gradient_support(encoder: nn.Module, waveform: Tensor, local: bool) -> int | None:
+    """The span of samples that can move the middle frame; None if the encoder has no gradient.
+
+    `local` cuts the paths through recurrent and global layers.
+    """
     with ExitStack() as hooks, torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
         for module in encoder.modules():
             if local and isinstance(module, NONLOCAL_MODULES):
                 hooks.enter_context(module.register_forward_hook(_pass_gradient_frame_by_frame))
         waveform = waveform.clone().requires_grad_()
         latent = encoder(waveform)
+        if not latent.requires_grad:
+            return None
         (gradient,) = torch.autograd.grad(latent[..., latent.shape[-1] // 2].square().sum(), waveform)
     moved = gradient.abs().sum((0, 1)).nonzero()
-    return int(moved.max() - moved.min()) + 1 if len(moved) else 0
+    return int(moved.max() - moved.min()) + 1 if len(moved) else None
 
 
 def _pass_gradient_frame_by_frame(module: nn.Module, inputs: tuple[Tensor, ...], output: Any) -> Any:

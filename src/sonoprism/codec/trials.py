@@ -86,11 +86,11 @@ OURS = "Gabor signature swap (codec edit)"
 METHODS: dict[str, Method] = {
     OURS: signature_swap,
     "Gabor bin swap, as in the paper": _bin_swap,
-    "raw: project out the signature, no bins": _signature_in_every_bin,
-    "raw: change the mean and add the target": _no_removal,
-    "raw: subtract one probe, add the other": _subtraction,
-    "raw: top half of the channels": partial(_top_channels, 1 / 2),
-    "raw: top eighth of the channels": partial(_top_channels, 1 / 8),
+    "Raw: project out the signature, no bins": _signature_in_every_bin,
+    "Raw: change the mean and add the target": _no_removal,
+    "Raw: subtract one probe, add the other": _subtraction,
+    "Raw: top half of the channels": partial(_top_channels, 1 / 2),
+    "Raw: top eighth of the channels": partial(_top_channels, 1 / 8),
 }
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from sonoprism.codec.partials import Partials, Scene, Spectrum
+from sonoprism.codec.partials import Partials, Scene, Spectrum, at_rate
 
 SOURCE_AT_MOST_DB = -20.0
 LEVEL_WITHIN_DB = 3.0
@@ -53,7 +53,8 @@ class Meter:
     def __init__(self, recording: np.ndarray, rate: int, scene: Scene, target: Partials) -> None:
         self.rate, self.target, self.kept = rate, target.hertz, scene.kept.hertz
         self.width = min(0.01, abs(target.hertz[0] / scene.moved.hertz[0] - 1) / 2)
-        before = Spectrum(recording, rate)
+        self.active = at_rate(scene.active, len(recording), rate)
+        before = Spectrum(recording * self.active, rate)
         moved_power, self.kept_power = (
             self._powers(before, scene.moved.hertz),
             self._powers(before, self.kept),
@@ -69,7 +70,7 @@ class Meter:
         self.source, self.source_power = scene.moved.hertz[alone], moved_power[alone].sum()
 
     def read(self, audio: np.ndarray) -> Reading:
-        after = Spectrum(audio, self.rate)
+        after = Spectrum(audio * self.active, self.rate)
         source, target, kept = (self._powers(after, hertz) for hertz in (self.source, self.target, self.kept))
         kept_db = decibels(kept, self.kept_power)[self.judged]
         measurable = self.source_power > AUDIBLE_SHARE * self.energy
@@ -83,7 +84,7 @@ class Meter:
 
     def level_errors(self, audio: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """In dB, for each target and each kept partial; 0 for those too weak to judge."""
-        after = Spectrum(audio, self.rate)
+        after = Spectrum(audio * self.active, self.rate)
         target = decibels(self._powers(after, self.target), self.target_power)
         kept = decibels(self._powers(after, self.kept), self.kept_power)
         return target * (self.target_power > AUDIBLE_SHARE * self.energy), kept * self.judged

@@ -69,7 +69,7 @@ class Codec:
         """Frames at either end that can see padding."""
         return math.ceil(self.geometry.receptive_field / self.geometry.hop)
 
-    def gradient_support(self, local: bool = False) -> int:
+    def gradient_support(self, local: bool = False) -> int | None:
         noise = np.random.default_rng(0).normal(0, 0.1, (2, 3 * self.edge_frames * self.geometry.hop))
         with self._running():
             return tracing.gradient_support(self.encoder, self._waveforms(noise), local)
@@ -120,7 +120,7 @@ class Codec:
             module.training = False
         try:
             yield
-        except (RuntimeError, TypeError, ValueError, IndexError) as error:
+        except Exception as error:
             raise ModelError(f"{self.name} failed to run: {first_line(error)}") from error
         finally:
             for module in training:

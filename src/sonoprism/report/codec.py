@@ -60,10 +60,8 @@ def _both(audit: dict[str, Any]) -> tuple[tuple[dict[str, Any], str, str], ...]:
 
 def _curve(axes: Any, audit: dict[str, Any]) -> None:
     for figures, colour, label in _both(audit):
-        curve = figures["typical_curve"]
-        axes.plot(
-            np.linspace(*figures["sweep_hz"], len(curve)), curve, color=colour, linewidth=1, label=label
-        )
+        curve, (lowest, highest) = figures["typical_curve"], figures["sweep_hz"]
+        axes.plot(np.linspace(lowest, highest, len(curve)), curve, color=colour, linewidth=1, label=label)
     axes.axhline(0.5, color=CONTRAST, linewidth=1, linestyle=":", label="Half power")
     axes.set(xlabel="Input tone (Hz)", ylabel="Power")
 
