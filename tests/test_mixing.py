@@ -105,3 +105,9 @@ def test_an_epoch_cuts_each_stored_mixture_once_in_step_with_its_sources(tmp_pat
     for mixture, sources in epoch:
         assert sources.shape == (2, 500)
         np.testing.assert_allclose(sources.sum(0), mixture, atol=1e-6)
+
+
+def test_lone_talkers_phase_in(speech):
+    examples = FreshMixtures(Mixer(speech, Mixing(lone=1), 8000, 800), 2, 0, overlapped_examples=20)
+    both_talk = [examples[index][1][1].any() for index in range(60)]
+    assert all(both_talk[:20]) and 0 < sum(both_talk[20:40]) < 20 and not any(both_talk[40:])

@@ -31,9 +31,9 @@ def test_each_item_gets_its_own_best_order(first, second):
 
 def test_the_snr_loss_keeps_scale_and_allows_silence():
     voice = torch.randn(100)
-    assert losses.snr_loss(voice, voice, voice) == pytest.approx(-30)
-    assert losses.snr_loss(2 * voice, voice, voice) == pytest.approx(0, abs=0.01)
-    assert losses.snr_loss(0.1 * voice, 0 * voice, voice) == pytest.approx(-19.586, abs=0.01)
+    assert losses.snr_loss(voice, voice, voice, -20) == pytest.approx(-20, abs=0.1)
+    assert losses.snr_loss(1.9 * voice, voice, voice, -20) == pytest.approx(0, abs=0.01)
+    assert losses.snr_loss(0.4 * voice, 0 * voice, voice, -20) == pytest.approx(-6.02, abs=0.01)
 
 
 def test_a_silent_reference_gives_si_snr_no_gradient():

@@ -25,9 +25,12 @@ class FreshMixtures:
     mixer: Mixer
     tracks: int
     seed: int
+    # A new network that meets lone talkers at once learns to copy its input to one track, and stalls there.
+    overlapped_examples: int = 0
 
     def __getitem__(self, index: int) -> Example:
-        return self.mixer.mix(np.random.default_rng([self.seed, index]), self.tracks)
+        rng = np.random.default_rng([self.seed, index])
+        return self.mixer.mix(rng, self.tracks, index < self.overlapped_examples * rng.uniform(1, 2))
 
 
 @lru_cache(maxsize=2)

@@ -84,13 +84,13 @@ class Mixer:
     def draw_speakers(self, rng: Generator, count: int) -> np.ndarray:
         return rng.choice(len(self.speakers), count, replace=False, p=self.speaker_chances)
 
-    def mix(self, rng: Generator, tracks: int) -> tuple[np.ndarray, np.ndarray]:
-        """A mixture, (samples,), and its targets, (tracks, samples)."""
+    def mix(self, rng: Generator, tracks: int, overlapped: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """A mixture, (samples,), and its targets, (tracks, samples). If `overlapped`, all talk throughout."""
         scene = self.draw_scene(rng)
         speech, targets = np.zeros(self.samples, np.float32), np.zeros((tracks, self.samples), np.float32)
-        if rng.random() < self.mixing.speechless:
+        if not overlapped and rng.random() < self.mixing.speechless:
             return self._noise(rng, scene) * MIXTURE_RMS, targets
-        activity = draw_activity(rng, self.mixing, tracks)
+        activity = draw_activity(rng, self.mixing, tracks) | overlapped
         for track, speaker in enumerate(self.draw_speakers(rng, tracks)):
             if activity[track].any():
                 heard, target = self.voice(

@@ -4,8 +4,10 @@ model:
   tracks: 1
   bands: [[8, 4], [8, 8], [4, 16], [3, 32]]
   blocks: 3
+floor_db: -24
 spectral_weight: 0.5
 seconds: 3
+overlap_steps: 0
 mixing:
   lone: 0
   partial: 0.1

@@ -18,16 +18,18 @@ model:
   rotary: false
 initialization: zero_branches
 loss: snr
+floor_db: -13
 spectral_weight: 0.1
 seconds: 4
 batch: 32
+overlap_steps: 2000
 mixing:
   level_db: 7
   speed: [0.8, 1.25]
   equalizer_db: 6
-  lone: 0.08
+  lone: 0.06
   partial: 0.12
-  turns: 0.1
+  turns: 0.09
   noise: 0.3
   snr_db: [3, 30]
   speechless: 0.01

@@ -1,7 +1,7 @@
 # The speaker embedding that keeps each voice on its track. It needs a folder for each speaker.
 model: {kind: voiceprint}
 initialization: xavier
-seconds: 2
+seconds: 1.5
 batch: 128
 mixing:
   equalizer_db: 4

@@ -10,7 +10,6 @@ from sonoprism.model.stft import STFT
 from sonoprism.permutation import best_order
 
 SI_SNR_LIMIT_DB = 70
-SNR_FLOOR = 1e-3  # errors 30 dB under the mixture stop mattering
 WINDOWS = (256, 512, 768, 1024)
 
 
@@ -38,9 +37,14 @@ def multi_resolution_loss(estimate: Tensor, reference: Tensor) -> Tensor:
     return 0.5 * (estimate - reference).abs().sum(-1) + 0.5 * torch.stack(spectral).mean(0)
 
 
-def snr_loss(estimate: Tensor, reference: Tensor, mixture: Tensor) -> Tensor:
-    """The error in dB below the mixture, with a soft floor. It keeps scale and allows silent references."""
-    return 10 * (energy(estimate - reference) / (energy(mixture) + 1e-12) + SNR_FLOOR).log10()
+def snr_loss(estimate: Tensor, reference: Tensor, mixture: Tensor, floor_db: float) -> Tensor:
+    """The error in dB against the mixture. It keeps the scale and allows silent references.
+
+    The floor is added to the error's amplitude. That bounds the gradient of easy items, such as lone
+    talkers, which would otherwise drown the rest, and yet it keeps improving them.
+    """
+    error = (energy(estimate - reference) / (energy(mixture) + 1e-12) + 1e-6).sqrt()
+    return 20 * (error + 10 ** (floor_db / 20)).log10()
 
 
 def compressed_magnitudes(stft: STFT, audio: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """What a network is trained for. An objective turns a batch into a loss, and scores a validation item."""
 
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -22,11 +24,12 @@ class Separation(nn.Module):
 
     def loss(self, estimates: Tensor, references: Tensor, mixture: Tensor) -> Tensor:
         def keeping_scale(estimate: Tensor, reference: Tensor) -> Tensor:
-            signals = [estimate, reference, mixture[:, None, None]]
-            loss = losses.snr_loss(*signals)
+            whole, floor = mixture[:, None, None], self.recipe.floor_db
+            loss = losses.snr_loss(estimate, reference, whole, floor)
             if weight := self.recipe.spectral_weight:
-                spectra = [losses.compressed_magnitudes(self.network.stft, signal) for signal in signals]
-                loss = loss + weight * losses.snr_loss(*spectra)
+                magnitudes = partial(losses.compressed_magnitudes, self.network.stft)
+                spectra = magnitudes(estimate), magnitudes(reference), magnitudes(whole)
+                loss = loss + weight * losses.snr_loss(*spectra, floor)
             return loss
 
         choices = {"si_snr": losses.si_snr_loss, "multi_resolution": losses.multi_resolution_loss}

@@ -34,12 +34,14 @@ class Recipe(Settings):
     model: NetworkConfig | None = None  # `--init` supplies the model instead
     initialization: Literal["xavier", "zero_branches"] = "xavier"
     loss: Literal["snr", "si_snr", "multi_resolution"] | None = None  # by default, as the model keeps scale
+    floor_db: float = -15  # of the snr loss
     spectral_weight: NonNegativeFloat = 0  # adds an error of compressed magnitudes to the snr loss
 
     seconds: Annotated[float, Field(ge=0.05, le=120)] = 4
     batch: PositiveInt = 4  # examples for each pass, over all ranks together
     accumulate: PositiveInt = 1  # passes for each step
     mixing: Mixing = Mixing()
+    overlap_steps: NonNegativeInt = 0  # only full overlap at first; the rest phases in over as many again
     seed: NonNegativeInt = 0
 
     optimizer: Optimizer = Optimizer()

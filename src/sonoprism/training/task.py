@@ -56,7 +56,8 @@ def prepare_task(recipe: Recipe, corpus: Corpus, network: Network | None = None)
 
     def mixtures(manifest: Manifest, path: Path, tracks: int, seed: int, cut: int | None) -> Examples:
         if not all(item.mixture for item in manifest.items) or (cut and recipe.mixing.remix):
-            return FreshMixtures(mixer(manifest, path, tracks), tracks, seed)
+            overlapped = recipe.overlap_steps * recipe.batch * recipe.accumulate if cut else 0
+            return FreshMixtures(mixer(manifest, path, tracks), tracks, seed, overlapped)
         if counts := {len(item.sources) for item in manifest.items} - {tracks}:
             raise DataError(
                 f"{path} has {min(counts)} source(s) a mixture, but the model has {tracks} track(s)."
