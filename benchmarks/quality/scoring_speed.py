@@ -1,4 +1,4 @@
-"""Time `sonoprism evaluate --estimates` beside a plain loop over the scoring libraries, and compare the means.
+"""Time `sonoprism evaluate --estimates` beside a plain loop over the libraries, and compare the means.
 
 python benchmarks/quality/scoring_speed.py SETS/test-8k
 """

@@ -7,6 +7,8 @@ gain from it.
 import math
 import warnings
 from contextlib import suppress
+from functools import cache
+from typing import Any
 
 import numpy as np
 import soxr
@@ -52,7 +54,8 @@ def stoi(estimate: Signal, reference: Signal, rate: int) -> float:
 
     if len(reference) < 0.4 * rate:
         return math.nan
-    with warnings.catch_warnings():
+    # Its matrices are tiny. BLAS's idle threads would spin on the cores that other scorers need.
+    with _thread_pools().limit(limits=1, user_api="blas"), warnings.catch_warnings():
         warnings.filterwarnings("error", "Not enough STFT frames")
         try:
             return float(pystoi.stoi(reference, estimate, rate))
@@ -86,6 +89,13 @@ def match_tracks(tracks: Signal, references: Signal) -> NDArray[np.intp]:
     """For each of (references, samples), its track among (tracks, samples): the best total SI-SDR."""
     scores = [[si_sdr(track, reference) for track in tracks] for reference in references]
     return linear_sum_assignment(scores, maximize=True)[1]
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def _unit(signal: Signal) -> Signal:

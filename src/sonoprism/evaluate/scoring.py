@@ -38,7 +38,7 @@ def choose_metrics(names: Sequence[str] | None) -> tuple[str, ...]:
     if not wanted or wanted - MEASURES.keys():
         raise SonoprismError(f"Metrics must be among si-sdr, sdr, stoi and pesq, not {','.join(names)!r}")
     if "stoi" in wanted:
-        require_extra("eval", "pystoi")
+        require_extra("eval", "pystoi", "threadpoolctl")
     if "pesq" in wanted:
         require_extra("pesq", "pesq")
     return tuple(name for name in MEASURES if name in wanted)
