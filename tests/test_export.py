@@ -70,6 +70,17 @@ def test_any_length_and_batch(run, tmp_path, changes):
 
 
 @pytest.mark.slow
+def test_millions_of_values_lose_no_accuracy(tmp_path):
+    network, mixture = (
+        network_for(n_fft=512, hop=256, dim=128, heads=1),
+        torch.tensor(np.random.default_rng(0).laplace(size=(1, 100_000))).float(),
+    )
+    export.export_onnx(network, tmp_path / "wide.onnx")
+    (tracks,) = onnxruntime.InferenceSession(tmp_path / "wide.onnx").run(None, {"mixture": mixture.numpy()})
+    assert np.linalg.norm(tracks - network(mixture).numpy()) < 1e-4 * np.linalg.norm(tracks)
+
+
+@pytest.mark.slow
 def test_a_graph_that_disagrees_replaces_nothing(tmp_path, monkeypatch):
     convert, output = export._convert, tmp_path / "model.onnx"
     monkeypatch.setattr(export, "_convert", lambda network: convert(network_for(rotary=False)))

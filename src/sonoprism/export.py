@@ -13,6 +13,8 @@ from typing import Any
 import torch
 
 from sonoprism.errors import ModelError, require_extra
+from sonoprism.fast.gpu import LinearEncoder
+from sonoprism.model.forms import ConvEncoder
 from sonoprism.model.network import TFLocoformer
 
 FORMAT_VERSION = 1
@@ -42,7 +44,9 @@ def export_onnx(network: TFLocoformer, path: str | os.PathLike[str]) -> float:
 
 
 def _convert(network: TFLocoformer) -> Any:
-    config = network.config
+    config, network = network.config, deepcopy(network)
+    if type(network.encoder) is ConvEncoder:
+        network.encoder = LinearEncoder(network.encoder).eval()  # whose norm stays exact on long inputs
     with _quiet():
         program: Any = torch.onnx.export(
             network,

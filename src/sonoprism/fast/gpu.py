@@ -27,6 +27,11 @@ def _linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
     return linear
 
 
+def _mean(x: Tensor) -> Tensor:
+    """Of each item, in two steps. ONNX Runtime's one long sum keeps only 56 dB at 20 s of audio."""
+    return x.mean(dim=(2, 3), keepdim=True).mean(dim=1, keepdim=True)
+
+
 class LinearEncoder(nn.Module):
     def __init__(self, plain: ConvEncoder) -> None:
         super().__init__()
@@ -36,8 +41,8 @@ class LinearEncoder(nn.Module):
     def forward(self, spectrum: Tensor) -> Tensor:
         padded = F.pad(spectrum, (0, 0) + (self.size // 2,) * 4)
         x = self.linear(padded.unfold(1, self.size, 1).unfold(2, self.size, 1).flatten(3))
-        variance, mean = torch.var_mean(x, dim=(1, 2, 3), correction=0, keepdim=True)
-        return self.norm.bias.addcmul(x - mean, self.norm.weight * (variance + self.norm.eps).rsqrt())
+        x = x - _mean(x)
+        return self.norm.bias.addcmul(x, self.norm.weight * (_mean(x * x) + self.norm.eps).rsqrt())
 
 
 class LinearHead(nn.Module):
