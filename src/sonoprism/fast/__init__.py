@@ -16,6 +16,8 @@ __all__ = ["tune"]
 
 GPU_PRECISIONS = {"float32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
+LONGEST_KERNEL = 32  # the taps are unrolled, so a longer one would take long to build
+
 Swaps = dict[type[nn.Module], Callable[[Any], nn.Module]]
 
 
@@ -26,8 +28,8 @@ def tune(network: nn.Module, precision: str = "float32") -> nn.Module:
     kind of device, and gives no gradients. On a processor it uses torch.get_num_threads() threads.
     """
     weight = next(network.parameters())
-    if weight.dtype != torch.float32:
-        raise ModelError(f"The fast engine takes a network in float32, not {weight.dtype}")
+    if any((p.dtype, p.device) != (torch.float32, weight.device) for p in network.parameters()):
+        raise ModelError("The fast engine takes a network that is all in float32, on one device")
     swaps = _cpu_swaps(precision) if weight.device.type == "cpu" else _gpu_swaps(precision, weight.device)
     with torch.no_grad():
         return _swap(deepcopy(network), swaps).eval().requires_grad_(False)
@@ -55,18 +57,19 @@ def _require(precision: str, offered: list[str], hardware: str) -> None:
 
 
 def _swap(module: nn.Module, swaps: Swaps) -> nn.Module:
-    if type(module) in swaps and all(map(_is_stock, module.modules())):
+    if type(module) in swaps and all(map(_is_known, module.modules())):
         return swaps[type(module)](module)
     for name, child in module.named_children():
         setattr(module, name, _swap(child, swaps))
     return module
 
 
-def _is_stock(module: nn.Module) -> bool:
-    return type(module) in _STOCK and not (module._forward_hooks or module._forward_pre_hooks)
+def _is_known(module: nn.Module) -> bool:
+    altered = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
+    return type(module) in _KNOWN and not altered and getattr(module, "kernel", 1) <= LONGEST_KERNEL
 
 
-_STOCK = {
+_KNOWN = {
     *(layers.DualPathBlock, layers.MacaronLayer, layers.Residual, layers.RMSGroupNorm, layers.SelfAttention),
     *(layers.ConvSwiGLU, layers.DepthwiseSwiGLU, forms.ConvEncoder, forms.DirectHead),
     *(

@@ -6,13 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sonoprism.fast.arithmetic import Norm
+from sonoprism.errors import ModelError
+from sonoprism.fast.arithmetic import Norm, round_up
 from sonoprism.fast.attention import Attention
 from sonoprism.fast.feed_forward import FeedForward
 from sonoprism.fast.workers import run_all
 from sonoprism.model.layers import DualPathBlock, MacaronLayer, Residual, SelfAttention
 
 TILE = 1024  # positions
+
+
+def _empty(shape: tuple[int, ...]) -> Tensor:
+    """Aligned to a cache line, unlike NumPy's."""
+    return torch.empty(shape, dtype=torch.float32, device="cpu")
 
 
 def _fuse(residual: Residual, precision: str) -> Attention | FeedForward:
@@ -32,13 +38,13 @@ class FusedMacaron:
         """Both are (batch, rows, length, dim), in any layout. They may be the same."""
         batch, rows, length, _ = x.shape
         count = math.ceil(rows / max(1, TILE // length))
-        # An even count, with the larger tiles first, lets the threads finish together.
-        tiles = np.array_split(range(rows), min(rows, count + count % 2))
+        # The same number for each thread, with the larger tiles first, lets the threads finish together.
+        tiles = np.array_split(range(rows), min(rows, round_up(count, max(2, torch.get_num_threads()))))
         parts = [(item, slice(tile[0], tile[-1] + 1)) for tile in tiles for item in range(batch)]
 
         def run(index: int) -> None:
             part = parts[index]
-            tile = torch.empty(x[part].shape, dtype=torch.float32)  # aligned, unlike NumPy's
+            tile = _empty(x[part].shape)
             tile.numpy()[:] = x[part]
             for step in self.steps:
                 step(tile.data_ptr(), len(tile), length)
@@ -58,8 +64,10 @@ class FusedBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[-1] != self.dim:  # the kernels check nothing
             raise ValueError(f"Expected {self.dim} channels, not {x.shape[-1]}")
-        result = torch.empty(x.shape, dtype=torch.float32)
-        source, out = x.detach().float().numpy(), result.numpy()
+        if x.requires_grad:
+            raise ModelError("The fast engine gives no gradients. Use the plain network")
+        result = _empty(x.shape)
+        source, out = x.float().numpy(), result.numpy()
         for axis in self.order:
             if axis == "f":
                 self.frequency(source, out)
