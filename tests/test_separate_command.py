@@ -103,7 +103,7 @@ def test_each_channel_has_its_own_voice_first(run, oracle):
 def test_enhance_keeps_the_channels(run, oracle):
     record("in/deep/a.flac", audio=np.stack([VOICES.sum(0), -VOICES.sum(0)]))
     assert run("enhance", "in", "-o", "out")[0] == 0
-    assert tree("out") == ["deep/a_enhanced.json", "deep/a_enhanced.wav"]
+    assert tree("out") == ["deep/a.enhanced.json", "deep/a_enhanced.wav"]
     assert snr(read_audio("out/deep/a_enhanced.wav")[0], np.stack([VOICES[0], -VOICES[0]])) > 35
 
 
@@ -176,6 +176,14 @@ def test_outputs_are_not_taken_as_inputs(run, oracle):
     assert run("separate", *Path().glob("*.wav"), "-o", ".", "--residual", "--overwrite")[0] == 0
     assert tree(".") == before
     assert run("enhance", "a_1.wav", "-o", "sub")[0] == 0 and "sub/a_1_enhanced.wav" in tree(".")
+    assert run("separate", "sub/a_enhanced.wav", "-o", "sub")[0] == 0 and "sub/a_enhanced_1.wav" in tree(".")
+
+
+def test_a_report_can_be_added_to_finished_outputs(run, oracle):
+    record("a.wav")
+    run("separate", "a.wav", "-o", "out")
+    assert "a.html" in run("separate", "a.wav", "-o", "out", "--report")[1]
+    assert "data:audio" in Path("out/a.html").read_text()
 
 
 @pytest.mark.parametrize("calls", [1, 6, 12])

@@ -28,6 +28,9 @@ Inputs = Annotated[
 Folder = Annotated[Path, option(OUTPUT, "The folder for the results.", "--output", "-o", metavar="DIR")]
 Format = Annotated[Literal["wav", "flac", "mp3", "opus"], option(OUTPUT, "WAV is 32-bit float.")]
 Residual = Annotated[bool, option(OUTPUT, "Also write what the results leave out.", "--residual")]
+Report = Annotated[
+    bool, option(OUTPUT, "Also write a page to look at and listen to the results.", "--report")
+]
 Overwrite = Annotated[bool, option(OUTPUT, "Replace results that are already there.", "--overwrite")]
 Start = Annotated[float, option(INPUT, "Begin this far into each input.", metavar="SECONDS")]
 Duration = Annotated[float | None, option(INPUT, "Take only this much of each input.", metavar="SECONDS")]
@@ -64,7 +67,8 @@ def run_batch(
             continue
         gain = outputs.description["gain_db"]
         notes = " (already there)" * outputs.kept + f" (turned down {-gain:.1f} dB, not to clip)" * (gain < 0)
-        line = f"{item.path} -> {', '.join(map(str, outputs.tracks))}{notes}"
+        shown = outputs.tracks + [path for path in outputs.files if path.suffix == ".html"]
+        line = f"{item.path} -> {', '.join(map(str, shown))}{notes}"
         print(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), flush=True)
     if failures:
         raise typer.Exit(1)

@@ -19,6 +19,7 @@ def enhance(
     max_attenuation: MaxAttenuation = None,
     format: batch.Format = "wav",
     residual: batch.Residual = False,
+    report: batch.Report = False,
     overwrite: batch.Overwrite = False,
     start: batch.Start = 0.0,
     duration: batch.Duration = None,
@@ -42,7 +43,7 @@ def enhance(
         return enhancer.enhance_file
 
     reading = {"start": start, "duration": duration, "channel": batch.parse_channel(channel)}
-    writing = {"format": format, "residual": residual, "overwrite": overwrite}
+    writing = {"format": format, "residual": residual, "report": report, "overwrite": overwrite}
     batch.run_batch(
         inputs, output, load, sample_rate=input_rate, max_attenuation=max_attenuation, **reading, **writing
     )

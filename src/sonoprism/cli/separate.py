@@ -25,6 +25,7 @@ def separate(
     residual: batch.Residual = False,
     gate: Gate = False,
     raw: Raw = False,
+    report: batch.Report = False,
     overwrite: batch.Overwrite = False,
     start: batch.Start = 0.0,
     duration: batch.Duration = None,
@@ -48,5 +49,5 @@ def separate(
         return separator.separate_file
 
     reading = {"start": start, "duration": duration, "channel": batch.parse_channel(channel)}
-    writing = {"format": format, "residual": residual, "overwrite": overwrite}
+    writing = {"format": format, "residual": residual, "report": report, "overwrite": overwrite}
     batch.run_batch(inputs, output, load, sample_rate=input_rate, raw=raw, gate=gate, **reading, **writing)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sonoprism.separation.destination import FileId, file_id, read_manifest
+from sonoprism.separation.destination import ENHANCED, FileId, file_id, read_manifest
 
 AUDIO = ".aac .ac3 .aif .aifc .aiff .al .amr .ape .au .bwf .caf .flac .gsm .m4a .m4b .mka .mp2 .mp3 .oga .ogg"
 MORE_AUDIO = ".opus .rf64 .sph .spx .ul .w64 .wav .wave .weba .wma .wv"
@@ -58,11 +58,11 @@ def plan_batch(inputs: Iterable[Path]) -> Batch:
 
 def made_from(path: Path) -> Path | None:
     """The input that `path` was made from, if a manifest beside it lists it as an output."""
-    if "_" in path.stem:
-        for stem in {path.stem.rsplit("_", parts)[0] for parts in range(3)}:
-            manifest = read_manifest(path.with_name(f"{stem}.json"))
-            if manifest and path.name in manifest["files"]:
-                return Path(str(manifest["input"].get("path")))
+    stems = {path.stem.rsplit("_", parts)[0] for parts in (1, 2)} - {path.stem}
+    for name in [f"{stem}{kind}.json" for stem in stems for kind in ("", ENHANCED)]:
+        manifest = read_manifest(path.with_name(name))
+        if manifest and path.name in manifest["files"]:
+            return Path(str(manifest["input"].get("path")))
     return None
 
 

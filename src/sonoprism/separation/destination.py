@@ -12,6 +12,7 @@ from sonoprism.separation.activity import Turn
 from sonoprism.separation.outputs import refuse_existing
 
 FORMAT_VERSION = 1
+ENHANCED = ".enhanced"  # in the name of enhance's manifest, so that its result can be separated beside it
 LARGEST_MANIFEST = 64 << 20  # bytes
 
 FileId = tuple[int, int]
@@ -98,16 +99,18 @@ class Destination:
         if changed:
             what = ", ".join(key.removesuffix("_sha256") for key in changed)
             raise AudioError(f"{self.manifest} came from other settings ({what}); --overwrite replaces it")
+        refuse_existing(path for path in paths if path.name not in self.earlier["files"])
         return Outputs(self.manifest, self.earlier, True) if all(path.exists() for path in paths) else None
 
-    def publish(self, stage: Path, input: dict[str, Any], result: dict[str, Any]) -> Outputs:
-        """Move the finished files into place. The manifest goes last, and marks them as complete."""
+    def describe(self, input: dict[str, Any], result: dict[str, Any]) -> dict[str, Any]:
         description = {"sonoprism_format": FORMAT_VERSION, "input": self.input | input}
-        description |= {"settings": self.settings, **result, "files": self.names}
+        return description | {"settings": self.settings, **result, "files": self.names}
+
+    def publish(self, stage: Path, description: dict[str, Any]) -> Outputs:
+        """Move the finished files into place. The manifest goes last, and marks them as complete."""
+        text = json.dumps(description, indent=1) + "\n"
         with naming(self.manifest):
-            (stage / self.manifest.name).write_text(
-                json.dumps(description, indent=1) + "\n", encoding="utf-8"
-            )
+            (stage / self.manifest.name).write_text(text, encoding="utf-8")
             if self.overwrite:
                 self._remove_earlier()
             for name in self.names:
@@ -121,6 +124,6 @@ class Destination:
         self.manifest.unlink(missing_ok=True)
         for name in map(str, self.earlier["files"] if self.earlier else []):
             path = self.manifest.parent / name
-            ours = path.name == name and name.startswith(self.manifest.stem)
+            ours = path.name == name and name.startswith(self.manifest.stem.removesuffix(ENHANCED))
             if ours and path.is_file() and not self.is_input(path):
                 path.unlink()

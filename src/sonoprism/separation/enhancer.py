@@ -7,7 +7,7 @@ from typing import Any
 
 from sonoprism.audio import Audio
 from sonoprism.checkpoint import DEFAULT_ENHANCER
-from sonoprism.separation.destination import Outputs
+from sonoprism.separation.destination import ENHANCED, Outputs
 from sonoprism.separation.files import FileJob, Names, Written
 from sonoprism.separation.options import EnhanceOptions, Progress
 from sonoprism.separation.outputs import write_tracks
@@ -47,7 +47,7 @@ class Enhancer(Pipeline):
         """Write what the command writes for one file. `options` also include the fields of `FileJob`."""
         job = FileJob.take(path, folder, options)
         settings, name = EnhanceOptions(**options), f"{job.stem}_enhanced"
-        names = Names(name, [name], [f"{name}_residual"] * job.residual, rttm=False)
+        names = Names(job.stem + ENHANCED, [name], [f"{name}_residual"] * job.residual, rttm=False)
 
         def write(source: Source, stage: Path) -> Written:
             paths = [stage / f"{name}.wav" for name in names.tracks + names.residuals]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sonoprism.audio.recording import open_recording
+from sonoprism.report.page import require_report
 from sonoprism.separation.destination import Destination, FileId, Outputs
 from sonoprism.separation.options import Options, Progress
 from sonoprism.separation.outputs import encode, safe_gain, staging
@@ -41,6 +42,7 @@ class FileJob:
     stem: str  # the start of every output's name; the input's by default
     format: str = "wav"
     residual: bool = False  # also write what the tracks leave out
+    report: bool = False  # also write a page to look at and listen to the results
     overwrite: bool = False
     protect: Container[FileId] = ()  # other inputs, which no output may replace
     sample_rate: int | None = None  # for a file with no header
@@ -68,6 +70,8 @@ class FileJob:
         """Have `write` fill a staging folder with files of `channels` each, unless the outputs exist."""
         from sonoprism.audio.writer import find_format
 
+        if self.report:
+            require_report()
         format = find_format(self.format, channels)
         destination = self._destination(names, pipeline.settings() | asdict(options))
         if finished := destination.finished():
@@ -89,11 +93,16 @@ class FileJob:
             }
             recording = source.recording
             input = {"sample_rate": recording.rate, "channels": recording.channels}
-            return destination.publish(stage, input | {"samples": source.survey.samples}, result)
+            description = destination.describe(input | {"samples": source.survey.samples}, result)
+            if self.report:
+                from sonoprism.report.listening import write_report
+
+                write_report(stage / f"{names.manifest}.html", description, lambda: source.advance(0))
+            return destination.publish(stage, description)
 
     def _destination(self, names: Names, settings: dict[str, Any]) -> Destination:
         files = [f"{name}.{self.format}" for name in names.tracks + names.residuals]
-        files += [f"{names.manifest}.rttm"] * names.rttm
+        files += [f"{names.manifest}.rttm"] * names.rttm + [f"{names.manifest}.html"] * self.report
         settings |= {"format": self.format, "residual": self.residual, "input_rate": self.sample_rate}
         manifest = self.folder / f"{names.manifest}.json"
         return Destination(self.path, manifest, files, settings, self.overwrite, self.protect)
