@@ -1,5 +1,6 @@
 """The options, and the loop over files, that `separate` and `enhance` share."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -54,7 +55,10 @@ def run_batch(
     failures = len(batch.problems)
     for problem in batch.problems:
         print(f"error: {problem}", file=sys.stderr)
-    process = load() if batch.items else print
+    if not batch.items:
+        raise typer.Exit(1)
+    with never_collected():
+        process = load()
     for number, item in enumerate(batch.items, 1):
         count = f"{number}/{len(batch.items)} " if len(batch.items) > 1 else ""
         try:
@@ -72,6 +76,17 @@ def run_batch(
         print(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), flush=True)
     if failures:
         raise typer.Exit(1)
+
+
+@contextmanager
+def never_collected() -> Iterator[None]:
+    """Torch's objects live until exit. Searching them for garbage takes a fifth of a short command's time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager
