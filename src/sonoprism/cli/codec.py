@@ -1,6 +1,7 @@
 """`sonoprism codec`: geometry, design, audit and edit."""
 
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -30,6 +31,12 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Quantize = Annotated[bool, Option(help="Decode through the codec's quantiser.")]
 Device = Annotated[str, Option(help="cpu, cuda, mps or auto.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing results.")]
+
+
+@app.callback()
+def use_huge_pages() -> None:
+    # On Linux, a third of an encoder's time otherwise goes on page faults. Torch reads this when it starts.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
 @app.command()

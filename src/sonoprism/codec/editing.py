@@ -96,7 +96,7 @@ def edit_pitch(
     reading = _mean_reading(editor.segments)
     explanation = "" if reading.outcome == "worked" else editor.explain()
     segments = tuple(editor.segments)
-    shaped = edited[0] if np.ndim(audio) == 1 else edited
+    shaped = edited[0] if getattr(audio, "ndim", 2) == 1 else edited
     return EditResult(shaped, rate, move.from_hz, move.to_hz, codec.quantized, segments, reading, explanation)
 
 
