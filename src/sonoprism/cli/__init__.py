@@ -1,31 +1,49 @@
 """The `sonoprism` command. Each verb is a thin module that imports torch only when it runs."""
 
 import sys
+from typing import Annotated
 
 import typer
 
 from sonoprism.cli import codec, models
 from sonoprism.cli.enhance import enhance
-from sonoprism.cli.export import export
 from sonoprism.cli.evaluate import evaluate
+from sonoprism.cli.export import export
 from sonoprism.cli.separate import separate
+from sonoprism.cli.serve import serve
 from sonoprism.cli.train import train
 from sonoprism.errors import SonoprismError
 
 app = typer.Typer(
-    help="Separate overlapping voices, and audit and edit neural audio codecs.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
 
 
+def print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"sonoprism {version('sonoprism')}")
+        raise typer.Exit
+
+
 @app.callback()
-def root() -> None:
-    pass
+def root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Separate overlapping voices, and audit and edit neural audio codecs.
+
+    Example: sonoprism separate interview.mp3 -o tracks
+    """
 
 
 app.command()(separate)
 app.command()(enhance)
+app.command()(serve)
 app.command()(evaluate)
 app.command()(train)
 app.command()(export)

@@ -19,13 +19,14 @@ PEAK = 0.89  # Opus overshoots
 STEPS_A_SECOND = 10
 
 
-def write_report(page: Path, description: dict[str, Any], progress: Callable[[], None] = lambda: None) -> None:
+def write_report(
+    page: Path, description: dict[str, Any], progress: Callable[[], None] = lambda: None
+) -> None:
     """`description` is a manifest whose tracks lie beside `page`. `progress` may raise to cancel."""
     require_report()
     lanes, seconds = manifest_lanes(description, page.parent), description["seconds"]
     counts = speaker_counts(lanes, seconds)
-    channels = sum(2 if lane.recording.channels == 2 and not lane.channel else 1 for lane in lanes)
-    spans = choose_spans(counts, seconds, AUDIO_SECONDS / channels)
+    spans = choose_spans(counts, seconds, AUDIO_SECONDS / sum(lane.channels for lane in lanes))
     powers, clips = zip(*(_read(lane, seconds, spans, progress) for lane in lanes), strict=True)
     whole = spans == [(0, seconds)]
     excerpts = []
@@ -61,7 +62,7 @@ def speaker_counts(lanes: Sequence[Lane], seconds: float) -> np.ndarray:
 
 def choose_spans(counts: np.ndarray, seconds: float, allowed: float) -> list[Span]:
     """The whole, if it fits in `allowed` seconds; or, from equal parts, the passage with the most overlap."""
-    if seconds <= allowed:
+    if seconds <= max(allowed, 1):
         return [(0, seconds)]
     length = max(min(EXCERPT_SECONDS, int(allowed)), 1)
     # Overlap counts for much more than speech. score[t] is that of the passage from second t.

@@ -29,9 +29,13 @@ class Lane:
     channel: int | str | None = None  # from 1, or "average". None keeps mono or stereo as it is
     gain: float = 1.0
 
+    @property
+    def channels(self) -> int:
+        return 2 if self.recording.channels == 2 and not self.channel else 1
+
     def blocks(self) -> Iterator[Audio]:
         for block in self.recording.blocks():
-            if self.channel or len(block) > 2:
+            if self.channels == 1:
                 block = downmix(block, self.channel if isinstance(self.channel, int) else None)
             yield block * np.float32(self.gain)
 

@@ -1,0 +1,1 @@
+"""`sonoprism serve`: a page for separating, enhancing and the codec tools."""

@@ -1,0 +1,84 @@
+"""The examples, run as a user would run them. test_codec_audit.py runs audit_own_encoder.py."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pytest
+import torch
+
+from sonoprism import Separator
+from sonoprism.audio import read_audio, write_audio
+from sonoprism.checkpoint import load_network
+
+pytestmark = pytest.mark.slow
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+MIXTURE = EXAMPLES / "clip" / "two_voices.flac"
+
+
+def example(name, *arguments, status=0, **environment):
+    command = [sys.executable, EXAMPLES / name, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=600)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def test_each_speaker_gets_their_own_words():
+    output = example("transcribe.py", MIXTURE, "--whisper", "openai/whisper-tiny", "--language", "en").stdout
+    words = [
+        set(re.findall(r"\w+", " ".join(re.findall(f"Speaker {n}: (.*)", output)).lower())) for n in (1, 2)
+    ]
+    reader = {"john", "dashwood", "leisure", "consider", "how", "much", "there", "might", "power", "them"}
+    cards = {"four", "queen", "clubs", "seven", "eight", "spades", "hearts"}
+    counts = sorted((len(heard & reader) - len(heard & cards)) for heard in words)
+    assert counts[0] <= -2 and counts[1] >= 3, output
+
+
+def test_fine_tuning_gives_a_changed_model_that_separates(tmp_path):
+    for name in ("reader", "cards"):
+        audio, rate = read_audio(EXAMPLES / "clip" / f"{name}.flac")
+        (tmp_path / "voices" / name).mkdir(parents=True)
+        for take, part in enumerate(np.array_split(audio, 3, axis=1)):
+            write_audio(tmp_path / "voices" / name / f"{take}.flac", part, rate)
+    quick = ["--steps", 4, "--set", "seconds=1", "--set", "batch=2", "--set", "valid_items=2"]
+    example("finetune.py", tmp_path / "voices", "-o", tmp_path / "out", *quick)
+    assert [
+        len((tmp_path / "out" / name).read_text().splitlines()) for name in ("train.csv", "valid.csv")
+    ] == [5, 3]
+    tuned = Separator.load(tmp_path / "out" / "run")
+    before, after = (
+        torch.nn.utils.parameters_to_vector(n.parameters()) for n in (load_network(), tuned.network)
+    )
+    assert 0 < (after.cpu() - before).norm() < 0.05 * before.norm()
+    assert len(tuned.separate(MIXTURE, duration=2).sources) == 2
+
+
+def test_a_changed_layer_is_the_one_that_runs():
+    trained, wide, _, narrow = map(float, re.findall(r"SI-SDR +(\S+)", example("change_a_layer.py").stdout))
+    assert wide == pytest.approx(trained, abs=0.02) and narrow < trained - 0.05
+
+
+def test_a_batch_on_ray_gives_what_one_process_gives(tmp_path):
+    audio, rate = read_audio(MIXTURE)
+    names = ["a", "b", "more/a"]
+    (tmp_path / "in" / "more").mkdir(parents=True)
+    for second, name in enumerate(names):
+        write_audio(tmp_path / "in" / f"{name}.wav", audio[:, second * rate : (second + 2) * rate], rate)
+    (tmp_path / "in" / "bad.wav").write_text("not audio")
+    # Without this file, Ray asks the clouds' metadata addresses where it is, even with statistics off.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("max_workers: 0")
+    with TemporaryDirectory() as short:  # the path of a Unix socket has a limit
+        places = {"HOME": str(tmp_path), "RAY_TMPDIR": short, "RAY_USAGE_STATS_ENABLED": "0"}
+        done = example("ray_batch.py", tmp_path / "in", "-o", tmp_path / "out", status=1, **places)
+    assert "bad.wav: it is not an audio" in done.stderr
+    separator = Separator.load()
+    for name in names:
+        assert json.loads((tmp_path / "out" / f"{name}.json").read_text())["seconds"] == 2
+        expected = separator.separate(tmp_path / "in" / f"{name}.wav").sources[0]
+        np.testing.assert_allclose(read_audio(tmp_path / "out" / f"{name}_1.wav")[0][0], expected, atol=1e-3)

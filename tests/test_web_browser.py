@@ -1,0 +1,229 @@
+"""The page and the report in Chromium. Every visit also fails if it asks for anything from outside."""
+
+import shutil
+import signal
+import time
+import zipfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pytest
+from browser_helpers import chromium, hear, serving, visit
+from playwright.sync_api import expect
+
+from sonoprism import Enhancer, Separator
+from sonoprism.audio import read_audio, write_audio
+
+pytestmark = pytest.mark.slow
+
+MIXTURE = Path(__file__).parents[1] / "examples" / "clip" / "two_voices.flac"
+SEPARATE = "Separate the voices"
+AWKWARD = "<img src=x onerror=alert(1)> {{value}} ${value} #50% été"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("server"), "--max-upload", "20") as server:
+        yield server
+
+
+@pytest.fixture
+def page(browser, server):
+    with visit(browser, server.url) as page:
+        yield page
+
+
+@pytest.fixture(scope="module")
+def long_recording(tmp_path_factory):
+    """An hour, which can't be finished while a test watches. Joined MP3 frames make it in no time."""
+    path = tmp_path_factory.mktemp("long") / "long.mp3"
+    audio, rate = read_audio(MIXTURE)
+    write_audio(path, audio[:, ::2], rate // 2)
+    path.write_bytes(path.read_bytes()[2000:] * 400)
+    return path
+
+
+def click(page, name, role="button"):
+    page.get_by_role(role, name=name, exact=True).click()
+
+
+def choose(page, path):
+    box = page.locator(".upload:visible")
+    if box.locator(".file-preview").count():
+        box.get_by_label("Clear").click()
+    box.locator("input[type=file]").set_input_files(path)
+
+
+def upload(page, path):
+    page.locator(".upload:visible").wait_for()
+    choose(page, path)
+    page.locator(".upload:visible .file-preview").wait_for()
+
+
+def download(page, label):
+    with page.expect_download() as started:
+        page.get_by_role("link", name=label).click()
+    return started.value
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def test_upload_separate_play_and_download(page, tmp_path):
+    upload(page, shutil.copy(MIXTURE, tmp_path / f"{AWKWARD}.flac"))
+    click(page, SEPARATE)
+    click(page, "Play")
+    assert "été" in page.locator(".result h2").inner_text() and not page.locator(".result h2 *").count()
+    assert hear(page, "Original", after=1).endswith("original.wav")
+    click(page, "Voice 2")
+    assert page.evaluate("document.querySelector('html > audio').currentTime") > 1
+    assert hear(page, "Voice 2", after=1.2).endswith("_2.wav")
+    page.get_by_text("Who spoke when", exact=True).click()
+    page.locator(".sp-turns button", has_text="Voice 1").first.click()
+    assert hear(page, "Voice 1", after=0).endswith("_1.wav")
+
+    track = download(page, "Voice 1")
+    assert track.suggested_filename.endswith("été_1.wav")
+    np.testing.assert_allclose(
+        read_audio(track.path())[0][0], Separator.load().separate(MIXTURE).sources[0], atol=1e-4
+    )
+    names = zipfile.ZipFile(download(page, "Download all").path()).namelist()
+    assert [name.split("été")[1] for name in names] == [".rttm", "_1.wav", "_2.wav"]
+
+
+def test_bad_uploads_are_explained_and_a_job_can_be_cancelled(page, server, long_recording, tmp_path):
+    before = server.results()
+    click(page, SEPARATE)
+    expect(page.locator(".notice[role=alert]")).to_contain_text("Add a recording first")
+    (tmp_path / "huge.wav").write_bytes(bytes(21_000_000))
+    choose(page, tmp_path / "huge.wav")
+    expect(page.locator(".toast-body")).to_contain_text("exceed")
+    (tmp_path / "notes.wav").write_text("not audio")
+    upload(page, tmp_path / "notes.wav")
+    click(page, SEPARATE)
+    expect(page.locator(".notice[role=alert]")).to_have_text(
+        "notes.wav: it is not an audio or video file, or it is truncated"
+    )
+
+    upload(page, long_recording)
+    click(page, SEPARATE)
+    expect(page.locator(".notice:visible")).to_contain_text("Separating: ")
+    click(page, "Cancel")
+    expect(page.locator(".notice:visible")).to_have_text("Cancelled.")
+    wait_until(lambda: server.results() == before)
+
+    click(page, SEPARATE)
+    expect(page.locator(".notice:visible")).to_contain_text("Separating: ")
+    page.close()
+    wait_until(lambda: server.results() == before)
+
+
+def test_four_uploads_at_once_each_get_their_own_result(browser, server, long_recording, tmp_path):
+    audio, rate = read_audio(MIXTURE)
+    with ExitStack() as stack:
+        first, *pages = (stack.enter_context(visit(browser, server.url)) for _ in range(5))
+        for number, page in enumerate(pages):
+            (tmp_path / str(number)).mkdir()
+            write_audio(
+                tmp_path / str(number) / "talk.wav", audio[:, number * rate : (number + 2) * rate], rate
+            )
+            upload(page, tmp_path / str(number) / "talk.wav")
+        upload(first, long_recording)  # holds the queue until all four are in it
+        click(first, SEPARATE)
+        expect(first.locator(".notice:visible progress")).to_be_visible()
+        for ahead, page in enumerate(pages, 1):
+            click(page, SEPARATE)
+            expect(page.locator(".notice:visible")).to_contain_text(f"Waiting for {ahead} other")
+        click(first, "Cancel")
+        separator = Separator.load()
+        for number, page in enumerate(pages):
+            expected = separator.separate(tmp_path / str(number) / "talk.wav").sources[1]
+            np.testing.assert_allclose(
+                read_audio(download(page, "Voice 2").path())[0][0], expected, atol=1e-4
+            )
+
+
+@pytest.mark.parametrize("device", ["Microphone", "Camera"])
+def test_recording(page, device):
+    page.get_by_role("button", name="Or record now").click()
+    click(page, device, "tab")
+    if device == "Microphone":
+        click(page, "Record")
+        page.wait_for_timeout(2000)
+        click(page, "Stop")
+    else:
+        page.get_by_text("Click to Access Webcam").click()
+        page.get_by_label("start recording").click()
+        page.wait_for_timeout(2000)
+        page.get_by_label("stop recording").or_(page.get_by_label("start recording")).first.click()
+    page.locator(".upload:visible .file-preview").wait_for()
+    click(page, SEPARATE)
+    audio, rate = read_audio(download(page, "Voice 1").path())
+    assert audio.shape[1] > rate / 2
+
+
+def test_enhancing_and_the_codec_tools(page, tmp_path):
+    click(page, "Enhance", "tab")
+    upload(page, MIXTURE)
+    click(page, "Gentle", "radio")
+    click(page, "Remove the noise")
+    expected = Enhancer.load().enhance(MIXTURE, max_attenuation=12).sources
+    np.testing.assert_allclose(read_audio(download(page, "Enhanced").path())[0], expected, atol=1e-4)
+
+    click(page, "Codecs", "tab")
+    click(page, "Audit")
+    expect(page.frame_locator(".result iframe").locator("h1")).to_contain_text("stft")
+
+    click(page, "Edit a pitch", "tab")
+    write_audio(tmp_path / "tone.wav", 0.2 * np.sin(2 * np.pi * 440 * np.arange(32000) / 16000), 16000)
+    upload(page, tmp_path / "tone.wav")
+    page.get_by_placeholder("A4 or 440").fill("A4")
+    page.get_by_placeholder("C5 or 523").fill("600")
+    click(page, "Edit")
+    (edited,), _ = read_audio(download(page, "Edited").path())
+    assert np.abs(np.fft.rfft(edited)).argmax() / 2 == pytest.approx(600, abs=2)
+
+
+def test_a_password_lets_the_page_work_and_stopping_removes_everything(browser, long_recording, tmp_path):
+    login = {"username": "anyone", "password": "open sesame"}
+    with (
+        serving(tmp_path, SONOPRISM_PASSWORD="open sesame") as server,
+        visit(browser, server.url, http_credentials=login, viewport={"width": 360, "height": 700}) as page,
+    ):
+        upload(page, MIXTURE)
+        click(page, SEPARATE)
+        click(page, "Voice 1")
+        hear(page, "Voice 1", after=0.2)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        upload(page, long_recording)
+        click(page, SEPARATE)
+        expect(page.locator(".notice:visible")).to_contain_text("Separating: ")
+        assert len(server.results()) == 1  # the new one has replaced the old
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait(30) == 0
+    assert not list(tmp_path.glob("sonoprism-*")) and not list(tmp_path.glob("gradio"))
+
+
+def test_the_report_plays_by_itself_and_keeps_its_place(browser, tmp_path):
+    recording = shutil.copy(MIXTURE, tmp_path / f"{AWKWARD}.flac")
+    Separator.load().separate_file(recording, tmp_path / "out", report=True)
+    alone = (tmp_path / "out" / f"{AWKWARD}.html").rename(tmp_path / "report.html")
+    with visit(browser, alone.as_uri(), viewport={"width": 360, "height": 700}, offline=True) as page:
+        expect(page.locator("h1")).to_have_text(f"{AWKWARD}.flac")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        page.locator(".sp-strip").first.click()  # in its middle
+        mixture = hear(page, "Original", after=3.5)
+        click(page, "Voice 1")
+        assert page.evaluate("document.querySelector('html > audio').currentTime") > 3.5
+        assert hear(page, "Voice 1", after=3.6) != mixture
