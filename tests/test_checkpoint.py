@@ -38,6 +38,11 @@ def test_round_trip_gives_the_same_output_and_leaves_the_generator_alone(form, t
     assert torch.equal(loaded(audio), network(audio))
 
 
+def test_a_checkpoint_has_the_permissions_of_any_new_file(tmp_path):
+    (tmp_path / "other").touch()
+    assert saved(tmp_path)[1].stat().st_mode == (tmp_path / "other").stat().st_mode
+
+
 def test_half_precision_loads_as_float32_that_trains(tmp_path):
     network, _ = saved(tmp_path, dtype=torch.float16)
     for loaded, original in zip(load_network(tmp_path).parameters(), network.parameters(), strict=True):

@@ -6,7 +6,7 @@ from typing import Annotated
 import torch
 from pydantic import Field, TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from sonoprism.checkpoint.assembly import Network, assemble, build_network, first_complaint
 from sonoprism.errors import ModelError
@@ -27,7 +27,7 @@ def save_checkpoint(network: Network, path: Path, dtype: torch.dtype = torch.flo
     }
     header = {"sonoprism_format": str(FORMAT_VERSION), "config": network.config.model_dump_json()}
     partial = path.with_name(path.name + ".partial")
-    save_file(tensors, partial, header)
+    partial.write_bytes(save(tensors, header))  # save_file would make it unreadable to other users
     partial.replace(path)
 
 
