@@ -13,7 +13,7 @@ from pathlib import Path
 import jiwer
 import numpy as np
 import torch
-from transformers import WhisperForConditionalGeneration, WhisperProcessor
+from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
 
 from sonoprism import Separator
 from sonoprism.audio import resample
@@ -26,6 +26,7 @@ MAX_TOKENS = 48  # well above 6 s of speech; it stops a transcript that loops fr
 
 
 def load_transcriber():
+    logging.set_verbosity_error()
     processor = WhisperProcessor.from_pretrained(WHISPER)
     model = WhisperForConditionalGeneration.from_pretrained(WHISPER)
 
@@ -49,7 +50,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="separator")
-    parser.add_argument("--items", type=int, default=60)
+    parser.add_argument("--items", type=int, default=50)
     arguments = parser.parse_args()
     separator, transcribe = Separator.load(arguments.model), load_transcriber()
     counts = {
