@@ -157,7 +157,7 @@ def test_unknown_precision_names_the_choices(network):
         tune(network_for(SMALL).double())
 
 
-@given(st.integers(1, 13), st.sampled_from([4, 6, 8, 12]))
+@given(st.integers(1, 13), st.sampled_from([6, 12]))
 def test_toom_cook_is_a_convolution(taps, points):
     method, generator = ToomCook(taps, points), np.random.default_rng(0)
     x, weight = generator.normal(size=method.step), generator.normal(size=taps)

@@ -63,7 +63,12 @@ class FeedForward:
             local = torch.cat([layer.local.weight[:, 0].T, layer.local.bias[None]])
         else:
             stride, local = layer.stride, torch.empty(0)
-        self.shape = shape = Shape(norm, round_up(hidden, SLICE), layer.kernel, stride, depthwise, precision)
+        # A lower precision bears fewer points, so with a long kernel it can be no faster than float32.
+        shapes = (
+            Shape(norm, round_up(hidden, SLICE), layer.kernel, stride, depthwise, p)
+            for p in ("float32", precision)
+        )
+        self.shape = shape = min(shapes, key=lambda s: s.method.cost / s.products.per_float)
         up = self._at_points(_interleave(up))  # (points, 2 * hidden, channels)
         down = self._at_points(F.pad(down, (0, 0, 0, 0, 0, shape.hidden - hidden)))
         self.weights = [

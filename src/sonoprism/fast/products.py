@@ -1,6 +1,5 @@
 """Matrix products, at each precision. Sums, and everything between the products, stay in float32."""
 
-import os
 from collections.abc import Callable, Iterator
 
 import torch
@@ -90,7 +89,7 @@ class Float32:
 
 
 class BFloat16(Float32):
-    feature, points, per_float = "+avx512bf16", int(os.environ.get("POINTS", 8)), 2
+    feature, points, per_float = "+avx512bf16", 6, 2
 
     def encode_weight(self, weight: Tensor) -> Tensor:
         return weight.bfloat16().contiguous().view(torch.float32)
@@ -111,7 +110,7 @@ class BFloat16(Float32):
 class Int8(Float32):
     """Each row of inputs and of weights has a scale of its own, stored after it."""
 
-    feature, points, per_float, extra_rows = "+avx512vnni", int(os.environ.get("POINTS", 6)), 4, 2
+    feature, points, per_float, extra_rows = "+avx512vnni", 6, 4, 2
 
     def encode_weight(self, weight: Tensor) -> Tensor:
         scale = weight.abs().amax(-1, keepdim=True).clamp_min(1e-20) / 127

@@ -8,8 +8,8 @@ For taps w, with `narrow`, `taps` and `wide` as below:
 
 import numpy as np
 
-# With 0 and infinity, 12 points. More would save little and lose float32's accuracy quickly.
-PAIRED_POINTS = (1, 1 / 2, 2, 4 / 3, 3 / 4)
+# For each count, the points beside 0, infinity and their own negatives that magnify rounding errors least.
+PAIRED_POINTS = {6: (0.65, 1.535), 12: (0.358, 0.691, 1, 1.447, 2.793)}
 
 
 class ToomCook:
@@ -19,7 +19,7 @@ class ToomCook:
     wide: list[np.ndarray]
 
     def __init__(self, taps: int, points: int) -> None:
-        """`points` is even. If it leaves nothing to save, the convolution is the ordinary one."""
+        """If `points` leave nothing to save, the convolution is the ordinary one."""
         if taps == 1 or taps >= points:
             self.points, self.step = taps, 1
             self.taps, self.narrow, self.wide = np.eye(taps), [np.ones((taps, 1))], [np.eye(taps)]
@@ -34,9 +34,14 @@ class ToomCook:
         self.narrow = [butterfly, unmix @ self._evaluation(self.step)]
         self.wide = [np.linalg.inv(self._evaluation(points)) @ butterfly, unmix]
 
+    @property
+    def cost(self) -> float:
+        """Products for each output."""
+        return self.points / self.step
+
     def _evaluation(self, terms: int) -> np.ndarray:
         """Maps a polynomial's coefficients to its values at the points: (points, terms)."""
-        finite = np.array([0, *(sign * p for p in PAIRED_POINTS for sign in (1, -1))])[: self.points - 1]
+        finite = np.array([0, *(sign * p for p in PAIRED_POINTS[self.points] for sign in (1, -1))])
         return np.vstack([finite[:, None] ** np.arange(terms), np.eye(terms)[-1]])
 
 
