@@ -15,7 +15,10 @@ from sonoprism.model import forms, layers
 __all__ = ["tune"]
 
 GPU_PRECISIONS = {"float32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-
+KNOWN = {layers.DualPathBlock, layers.MacaronLayer, layers.Residual, layers.RMSGroupNorm, nn.LayerNorm}
+KNOWN |= {layers.SelfAttention, layers.ConvSwiGLU, layers.DepthwiseSwiGLU, nn.Identity, nn.Linear}
+KNOWN |= {nn.Conv1d, nn.ConvTranspose1d}
+KNOWN |= {forms.ConvEncoder, forms.DirectHead, nn.Conv2d, nn.ConvTranspose2d, nn.GroupNorm}
 LONGEST_KERNEL = 32  # the taps are unrolled, so a longer one would take long to build
 
 Swaps = dict[type[nn.Module], Callable[[Any], nn.Module]]
@@ -66,20 +69,4 @@ def _swap(module: nn.Module, swaps: Swaps) -> nn.Module:
 
 def _is_known(module: nn.Module) -> bool:
     altered = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
-    return type(module) in _KNOWN and not altered and getattr(module, "kernel", 1) <= LONGEST_KERNEL
-
-
-_KNOWN = {
-    *(layers.DualPathBlock, layers.MacaronLayer, layers.Residual, layers.RMSGroupNorm, layers.SelfAttention),
-    *(layers.ConvSwiGLU, layers.DepthwiseSwiGLU, forms.ConvEncoder, forms.DirectHead),
-    *(
-        nn.Identity,
-        nn.Linear,
-        nn.Conv1d,
-        nn.ConvTranspose1d,
-        nn.Conv2d,
-        nn.ConvTranspose2d,
-        nn.LayerNorm,
-        nn.GroupNorm,
-    ),
-}
+    return type(module) in KNOWN and not altered and getattr(module, "kernel", 1) <= LONGEST_KERNEL

@@ -69,7 +69,7 @@ class Float32:
         width, depth = panel_width(outputs), inputs // self.per_float
         for column in loop(outputs, width):
             panel = packed[self.packed_size(inputs, column)].view(width)
-            # The weights outgrow the nearer caches, so the next panel is fetched during this one's first 96 rows.
+            # The weights outgrow the nearer caches, so the next panel is fetched over this one's 96 rows.
             pace = max(1, width // 16)
             upcoming = panel[depth].view(depth * pace // HEIGHT, pace)
             for row, c, sums in product(x, panel, rows, depth, width, HEIGHT, self.add, upcoming):
