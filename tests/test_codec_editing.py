@@ -75,6 +75,10 @@ def test_one_note_of_a_melody_moves_and_those_that_share_its_harmonics_stay():
     assert np.std(np.ravel(others) - melody[len(moved) :]) < 0.05 * melody.std()
 
 
+def test_a_short_tone_is_removed_with_its_edges():
+    assert edit(np.pad(tone(300, 0.5), RATE // 2), 300, 400).reading.source_db < -20
+
+
 def test_an_edit_can_be_confined_in_time():
     before, inside, after = edit(tone(300, 3), 300, 400, start=1, end=2).audio.reshape(3, -1)
     assert [amplitudes(part, 300, 400) for part in (before, inside, after)] == [

@@ -29,8 +29,10 @@ class Partials:
         return len(self.hertz)
 
     @property
-    def power(self) -> np.ndarray:
-        return (self.levels**2).mean(-1) / 2
+    def seconds(self) -> float:
+        """How long the sound would last at its peak power."""
+        power = (self.levels**2).sum(0)
+        return float(power.sum() / power.max() / LEVEL_RATE)
 
     def pick(self, chosen: np.ndarray | slice) -> "Partials":
         return Partials(self.hertz[chosen], self.levels[chosen])

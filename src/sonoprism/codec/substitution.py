@@ -16,6 +16,7 @@ from sonoprism.codec.wrapper import Codec
 
 WIDTH_HZ = 1.0  # of the Gabor bins
 REACH_HZ = 1.5  # around an alias
+REACH_CYCLES = 3.3  # over a sound's duration, if that is more: a short sound is wider
 SIGNATURE_SHARE = 0.95  # of the source's oscillation
 TRIM_ROUNDS = 2
 TRIM_WITHIN_DB = 1.5
@@ -80,7 +81,7 @@ class Substitution:
         probes = [(moved * 1j**turn).real + kept * (-1) ** turn for turn in range(4)]
         latents = codec.encode(np.array([audio, *probes]))
         bank = GaborBank.fit(codec.geometry.latent_rate, WIDTH_HZ)
-        bins = bank.bins_near(scene.moved.hertz, REACH_HZ)
+        bins = bank.bins_near(scene.moved.hertz, max(REACH_HZ, REACH_CYCLES / scene.moved.seconds))
         self.evidence = Evidence(latents[0], latents[1:], self._encode_target(target, scene.kept), bank, bins)
 
     def attempts(self, method: Method = signature_swap, trim: bool = True) -> list[Attempt]:
