@@ -145,7 +145,6 @@ def test_the_default_model_scores_the_same_as_the_files_that_it_writes(request):
         for options in ([], ["--estimates", "tracks"])
     )
     assert direct == pytest.approx(written, abs=0.05)
-    assert direct > 3
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Score the enhancer beside RNNoise and noisereduce, on noisy speech and on the same speech left clean.
 
-pip install noisereduce==3.0.3 pyrnnoise==0.4.5
-python benchmarks/quality/enhancers.py SETS/enhance
+pip install '.[pesq]' noisereduce==3.0.3 pyrnnoise==0.4.5
+python benchmarks/quality/enhancer.py SETS/enhance
 """
 
 import argparse
