@@ -48,6 +48,23 @@ def visit(browser, url, **options):
     assert not faults
 
 
+def click(page, name, role="button"):
+    page.get_by_role(role, name=name, exact=True).click()
+
+
+def choose(page, path):
+    box = page.locator(".upload:visible")
+    if box.locator(".file-preview").count():
+        box.get_by_label("Clear").click()
+    box.locator("input[type=file]").set_input_files(path)
+
+
+def upload(page, path):
+    page.locator(".upload:visible").wait_for()
+    choose(page, path)
+    page.locator(".upload:visible .file-preview").wait_for()
+
+
 def hear(page, lane, after):
     """Wait until `lane` is playing past `after` seconds, and give its URL."""
     script = """([lane, after]) => {

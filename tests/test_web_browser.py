@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from browser_helpers import chromium, hear, serving, visit
+from browser_helpers import choose, chromium, click, hear, serving, upload, visit
 from playwright.sync_api import expect
 
 from sonoprism import Enhancer, Separator
@@ -20,6 +20,15 @@ pytestmark = pytest.mark.slow
 MIXTURE = Path(__file__).parents[1] / "examples" / "clip" / "two_voices.flac"
 SEPARATE = "Separate the voices"
 AWKWARD = "<img src=x onerror=alert(1)> {{value}} ${value} #50% été"
+# A busy machine can record for seconds and produce nothing, so tests wait for data, not for time.
+COUNT_RECORDED_PARTS = """() => {
+    const start = MediaRecorder.prototype.start;
+    MediaRecorder.prototype.start = function () {
+        window.parts = 0;
+        this.addEventListener("dataavailable", ({ data }) => (window.parts += data.size > 0));
+        start.call(this, 200);
+    };
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -48,23 +57,6 @@ def long_recording(tmp_path_factory):
     write_audio(path, audio[:, ::2], rate // 2)
     path.write_bytes(path.read_bytes()[2000:] * 400)
     return path
-
-
-def click(page, name, role="button"):
-    page.get_by_role(role, name=name, exact=True).click()
-
-
-def choose(page, path):
-    box = page.locator(".upload:visible")
-    if box.locator(".file-preview").count():
-        box.get_by_label("Clear").click()
-    box.locator("input[type=file]").set_input_files(path)
-
-
-def upload(page, path):
-    page.locator(".upload:visible").wait_for()
-    choose(page, path)
-    page.locator(".upload:visible .file-preview").wait_for()
 
 
 def download(page, label):
@@ -154,23 +146,28 @@ def test_four_uploads_at_once_each_get_their_own_result(browser, server, long_re
             )
 
 
-@pytest.mark.parametrize("device", ["Microphone", "Camera"])
-def test_recording(page, device):
+def test_recording_from_the_microphone_and_the_camera(page):
+    def separated_seconds(name):
+        expect(page.locator(".upload:visible .file-preview")).to_contain_text(name)
+        click(page, SEPARATE)
+        expect(page.locator(".result h2")).to_contain_text(name)
+        audio, rate = read_audio(download(page, "Voice 1").path())
+        return audio.shape[1] / rate
+
+    page.evaluate(COUNT_RECORDED_PARTS)
     page.get_by_role("button", name="Or record now").click()
-    click(page, device, "tab")
-    if device == "Microphone":
-        click(page, "Record")
-        page.wait_for_timeout(2000)
-        click(page, "Stop")
-    else:
-        page.get_by_text("Click to Access Webcam").click()
-        page.get_by_label("start recording").click()
-        page.wait_for_timeout(2000)
-        page.get_by_label("stop recording").or_(page.get_by_label("start recording")).first.click()
-    page.locator(".upload:visible .file-preview").wait_for()
-    click(page, SEPARATE)
-    audio, rate = read_audio(download(page, "Voice 1").path())
-    assert audio.shape[1] > rate / 2
+    click(page, "Record")
+    page.wait_for_function("window.parts > 6")
+    click(page, "Stop")
+    assert separated_seconds(".wav") > 0.5
+
+    page.evaluate("window.parts = 0")
+    click(page, "Camera", "tab")
+    page.get_by_text("Click to Access Webcam").click()
+    page.get_by_label("start recording").click()
+    page.wait_for_function("window.parts > 6")
+    page.get_by_label("stop recording").or_(page.get_by_label("start recording")).first.click()
+    assert separated_seconds(".webm") > 0.5
 
 
 def test_enhancing_and_the_codec_tools(page, tmp_path):
@@ -195,7 +192,9 @@ def test_enhancing_and_the_codec_tools(page, tmp_path):
     assert np.abs(np.fft.rfft(edited)).argmax() / 2 == pytest.approx(600, abs=2)
 
 
-def test_a_password_lets_the_page_work_and_stopping_removes_everything(browser, long_recording, tmp_path):
+def test_a_password_lets_the_page_work_and_stopping_removes_everything(
+    browser, long_recording, tmp_path, capfd
+):
     login = {"username": "anyone", "password": "open sesame"}
     with (
         serving(tmp_path, SONOPRISM_PASSWORD="open sesame") as server,
@@ -212,7 +211,8 @@ def test_a_password_lets_the_page_work_and_stopping_removes_everything(browser, 
         assert len(server.results()) == 1  # the new one has replaced the old
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(30) == 0
-    assert not list(tmp_path.glob("sonoprism-*")) and not list(tmp_path.glob("gradio"))
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert "Traceback" not in capfd.readouterr().err
 
 
 def test_the_report_plays_by_itself_and_keeps_its_place(browser, tmp_path):

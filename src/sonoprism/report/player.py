@@ -84,6 +84,7 @@ def player(
     return {
         "start": start,
         "end": end,
+        "time": clock(start),
         "lanes": rows,
         "plays": bool(sounds),
         "ticks": _ticks(span),

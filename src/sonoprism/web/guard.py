@@ -20,7 +20,7 @@ from sonoprism.web.store import Store
 UPLOAD, FILE = "/gradio_api/upload", "/gradio_api/file="
 ROUTES = re.compile(
     r"/(|config|theme\.css|favicon\.ico|manifest\.json|(assets|static|svelte|results|archives)/.+"
-    r"|gradio_api/(info|app_id|upload|upload_progress|file=.+|queue/join|queue/data|cancel|reset))"
+    r"|gradio_api/(info|app_id|upload|upload_progress|file=.+|queue/join|queue/data))"
 )
 SMALL_BODY = 100_000  # bytes: a request that is not an upload, or an upload's wrapping
 HEADERS = {

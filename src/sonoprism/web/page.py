@@ -101,7 +101,11 @@ def _recording() -> gr.File:
                 sources="microphone", type="filepath", show_label=False, editable=False, buttons=[]
             )
         with gr.Tab("Camera"):
-            camera = gr.Video(sources="webcam", include_audio=True, show_label=False, buttons=[])
+            # Only the sound is used, and a large picture makes a slow computer drop the recording's end.
+            small = gr.WebcamOptions(constraints={"video": {"width": 320, "height": 240, "frameRate": 15}})
+            camera = gr.Video(
+                sources="webcam", include_audio=True, webcam_options=small, show_label=False, buttons=[]
+            )
     for recorder in (microphone, camera):
         recorder.change(None, [recorder, upload], upload, js="(recorded, file) => recorded ?? file")
     return upload

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import os
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
@@ -15,9 +16,12 @@ import gradio as gr
 from sonoprism.errors import SonoprismError
 from sonoprism.report.player import clock
 from sonoprism.web.store import Store
-from sonoprism.web.worker import Job, Worker
+from sonoprism.web.worker import Cancelled, Job, Worker
 
 REFRESH_SECONDS = 0.4
+
+Task = Callable[..., str]  # takes a job, a folder to fill, and the inputs' values; gives HTML
+Place = tuple[str | None, str]  # a visit, and a button's label
 
 
 def notice(text: str, kind: str = "status") -> str:
@@ -28,37 +32,48 @@ def notice(text: str, kind: str = "status") -> str:
 class Runner:
     store: Store
     worker: Worker
-    shown: dict[tuple[str | None, str], Path] = field(default_factory=dict)  # by visit and button
+    running: dict[Place, Job] = field(default_factory=dict)
+    shown: dict[Place, Path] = field(default_factory=dict)
 
-    def add_buttons(self, label: str, task: Callable[..., str], inputs: list[Any], output: gr.HTML) -> None:
-        """`task` takes a job, a folder to fill, and the values of `inputs`."""
+    def add_buttons(self, label: str, task: Task, inputs: list[Any], output: gr.HTML) -> None:
         start = gr.Button(label, variant="primary", size="lg")
         cancel = gr.Button("Cancel", size="lg", visible=False)
 
-        def state(html: str, busy: bool = False) -> tuple[Any, ...]:
-            return html, gr.update(visible=not busy), gr.update(visible=busy)
-
         async def run(request: gr.Request, *values: Any) -> AsyncIterator[tuple[Any, ...]]:
-            place = (request.session_hash, label)
+            async with aclosing(self._follow((request.session_hash, label), task, values)) as states:
+                async for html, busy in states:
+                    yield html, gr.update(visible=not busy), gr.update(visible=busy)
+
+        # Only `run` writes to the page. With Gradio's own cancelling, late progress can overwrite the notice.
+        async def stop(request: gr.Request) -> None:
+            if job := self.running.get((request.session_hash, label)):
+                job.cancelled = True
+
+        start.click(run, inputs, [output, start, cancel], show_progress="hidden", concurrency_limit=None)
+        cancel.click(stop)
+
+    async def _follow(self, place: Place, task: Task, values: Any) -> AsyncGenerator[tuple[str, bool], None]:
+        """What to show, and whether the job is still going."""
+        try:
+            job, future = self.worker.submit(lambda job: self._fill(place, job, task, values))
+            self.running[place], finished = job, asyncio.wrap_future(future)
             try:
-                job, future = self.worker.submit(lambda job: self._fill(place, job, task, values))
-                try:
-                    finished = asyncio.wrap_future(future)
-                    while not finished.done():
-                        yield state(self._status(job), busy=True)
-                        await asyncio.wait([finished], timeout=REFRESH_SECONDS)
-                finally:  # also reached when the visitor cancels, or closes the page
-                    job.cancelled = True
-                    finished.cancel()
-                yield state(finished.result())
-            except Exception as error:
-                yield state(notice(self._explain(error), "alert"))
+                while not (finished.done() or job.cancelled):
+                    yield self._status(job), True
+                    await asyncio.wait([finished], timeout=REFRESH_SECONDS)
+            finally:  # also reached when the visitor closes the page
+                job.cancelled = True
+                finished.cancel()
+                self.running.pop(place, None)
+            if finished.cancelled():
+                raise Cancelled
+            yield finished.result(), False
+        except Cancelled:
+            yield notice("Cancelled."), False
+        except Exception as error:
+            yield notice(self._explain(error), "alert"), False
 
-        outputs, quiet = [output, start, cancel], {"show_progress": "hidden", "concurrency_limit": None}
-        running = start.click(run, inputs, outputs, api_name=task.__name__, **quiet)  # type: ignore[arg-type]
-        cancel.click(lambda: state(notice("Cancelled.")), None, outputs, cancels=[running], **quiet)  # type: ignore[arg-type]
-
-    def _fill(self, place: tuple[str | None, str], job: Job, task: Callable[..., str], values: Any) -> str:
+    def _fill(self, place: Place, job: Job, task: Task, values: Any) -> str:
         if replaced := self.shown.pop(place, None):
             self.store.remove(replaced)
         folder = self.store.new_result()

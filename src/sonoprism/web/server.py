@@ -1,6 +1,7 @@
 """Putting the page, its guard and its results together, and running them until interrupted."""
 
 import asyncio
+import logging
 import os
 import signal
 import socket
@@ -75,7 +76,7 @@ def create_app(tasks: Tasks, worker: Worker, limits: Limits, ready: Callable[[],
 
     page = build_page(tasks, Runner(store, worker))
     off = {"ssr_mode": False, "mcp_server": False, "enable_monitoring": False, "run_history": False}
-    gr.mount_gradio_app(app, page, "/", max_file_size=limits.upload_bytes, **off, **appearance())  # type: ignore[arg-type]
+    gr.mount_gradio_app(app, page, "/", max_file_size=limits.upload_bytes, **off, **appearance())
     return Guard(app, store, limits.password, limits.upload_bytes)
 
 
@@ -95,4 +96,6 @@ def serve(
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
             if hasattr(signal, name):  # uvicorn raises the signal again when it is done
                 signal.signal(getattr(signal, name), server.handle_exit)
+        # Stopping cuts off the pages that are still listening, which is not an error.
+        logging.getLogger("uvicorn.error").addFilter(lambda record: not server.should_exit)
         server.run([listener])
