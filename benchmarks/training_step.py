@@ -25,6 +25,7 @@ def measure(mode, speakers, name, overrides):
     """Median processor seconds for loading a batch, and for learning from it."""
     import torch
 
+    from sonoprism.training.acceleration import keep_freed_memory
     from sonoprism.training.cluster import Cluster
     from sonoprism.training.learner import Learner
     from sonoprism.training.loop import load_batches
@@ -32,6 +33,8 @@ def measure(mode, speakers, name, overrides):
     from sonoprism.training.task import Corpus, prepare_task
 
     torch.set_num_threads(1)
+    if mode != BASELINE:
+        keep_freed_memory()
     task = prepare_task(load_recipe(name, ["batch=4", *overrides, *MODES[mode]]), Corpus(speakers, speakers))
     cluster = Cluster(torch.device("cpu"))
     with patch("sonoprism.training.learner.accelerate") if mode == BASELINE else nullcontext():

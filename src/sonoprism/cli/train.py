@@ -45,6 +45,7 @@ def train(
     from sonoprism.checkpoint import load_any
     from sonoprism.devices import resolve_device, using_threads
     from sonoprism.training import loop
+    from sonoprism.training.acceleration import keep_freed_memory
     from sonoprism.training.recipe import load_recipe
     from sonoprism.training.task import Corpus, prepare_task
 
@@ -54,6 +55,7 @@ def train(
     settings = load_recipe(recipe, [*(overrides or []), *limits])
     target = resolve_device(device)
     task = prepare_task(settings, Corpus(train, valid, noise, rooms), load_any(init) if init else None)
+    keep_freed_memory()
     try:
         with using_threads(threads), progress_display() as watch:
             model = loop.train(task, output, target, watch)

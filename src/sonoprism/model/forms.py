@@ -51,7 +51,7 @@ class MaskHead(nn.Module):
 
 
 class BandLinear(nn.Module):
-    """A linear layer of its own for each band: (batch, frames, bands, inputs) -> (..., outputs)."""
+    """A linear layer of its own for each band: (batch, bands, inputs, frames) -> (..., outputs, frames)."""
 
     def __init__(self, bands: int, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -59,7 +59,7 @@ class BandLinear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(bands, outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.einsum("btni,nio->btno", x, self.weight) + self.bias
+        return self.weight.mT @ x + self.bias[..., None]
 
 
 class BandEncoder(nn.Module):
@@ -84,7 +84,7 @@ class BandEncoder(nn.Module):
                 features.append(magnitude * multiply(phase, neighbour))
         parts = torch.cat(features, dim=-1).split([n * width for n, width in self.bands], dim=2)
         tokens = [
-            group(part.unflatten(2, band).flatten(3))
+            group(part.unflatten(2, band).flatten(3).movedim(1, 3)).movedim(3, 1)
             for group, part, band in zip(self.groups, parts, self.bands, strict=True)
         ]
         return torch.cat(tokens, dim=2)
@@ -105,7 +105,7 @@ class BandHead(nn.Module):
         # Frames go last, so that every step runs along long rows of memory.
         frames, reach = mixture.shape[1], self.taps // 2
         parts = self.norm(tokens).permute(0, 2, 3, 1).split(self.counts, dim=1)
-        outputs = [g.weight.mT @ x + g.bias[..., None] for g, x in zip(self.groups, parts, strict=True)]
+        outputs = [group(part) for group, part in zip(self.groups, parts, strict=True)]
         raw = torch.cat([output.flatten(1, 2) for output in outputs], dim=1)
         # Each is (batch, bins - 1, tracks, frames).
         gate, *taps = raw.unflatten(1, (mixture.shape[2] - 1, self.tracks, -1)).unbind(3)

@@ -1,5 +1,8 @@
 """Faster ways to run the same network while it trains. Parameters and their names are untouched."""
 
+import ctypes
+import platform
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -8,6 +11,8 @@ from torch.utils.checkpoint import checkpoint
 from sonoprism.model.layers import DualPathBlock, SelfAttention
 from sonoprism.model.network import TFLocoformer
 from sonoprism.training.recipe import Recipe
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def as_image(x: Tensor) -> Tensor:
@@ -44,6 +49,17 @@ class ExplicitAttention(SelfAttention):
 class CheckpointedBlock(DualPathBlock):
     def forward(self, x: Tensor) -> Tensor:
         return checkpoint(super().forward, x, use_reentrant=False, preserve_rng_state=False)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's tensors back to the system, only to fault them in again.
+
+    This lasts for the whole process, so the command calls it and the library does not.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def autocast_dtype(precision: str, device: torch.device) -> torch.dtype:
