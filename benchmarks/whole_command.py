@@ -105,7 +105,7 @@ class Bench:
         show("resample down and up", lambda: resample(resample(audio, 48000, RATE), RATE, 48000))
         separator = Separator.load()
         tracks = show("separate, in Python", lambda: separator.separate(audio, 48000).sources)
-        tracker = Tracker(48000, lambda speech: separator._embed(speech, 48000), separator.tracking)
+        tracker = Tracker(48000, lambda speech: separator.embed(speech, 48000), separator.tracking)
         show("tracking", lambda: list(tracker.follow([tracks])))
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from oracles import RATE, OracleNetwork, conversation, oracle_separator, snr, vo
 from sonoprism import Enhancer, Separator, SonoprismError
 from sonoprism.audio import read_audio
 from sonoprism.separation.levels import fit_gains
+from sonoprism.separation.tracking import Tracker
 from sonoprism.separation.voices import Evidence, Tracking, Voices, best_orders
 
 
@@ -58,6 +60,21 @@ def test_a_monologue_stays_on_the_first_track_and_the_gate_silences_the_other():
     assert snr(oracle_separator().separate(audio, RATE).sources[0], audio) > 35
     gated = oracle_separator().separate(audio, RATE, gate=True).sources
     assert snr(gated[0], audio) > 35 and not gated[1].any()
+
+
+def test_a_brief_second_voice_gets_its_own_track():
+    voices = conversation([0, 1], turn=1.2, pause=0.8)
+    assert snr(oracle_separator().separate(voices.sum(0), RATE).sources, voices) > 35
+
+
+def test_a_voice_that_the_network_splits_is_rejoined_but_a_quiet_one_is_not():
+    def follow(tracks):
+        tracker = Tracker(RATE, partial(oracle_separator().embed, rate=RATE), Tracking())
+        return np.concatenate(list(tracker.follow([tracks])), axis=1)
+
+    loud, quiet = voice(0, 8), 0.2 * voice(1, 8)
+    assert snr(follow(np.stack([0.2 * loud, 0.8 * loud])), np.stack([loud, 0 * loud])) > 60
+    assert snr(follow(np.stack([loud, quiet]))[1], quiet) > 60
 
 
 def test_a_misleading_early_voiceprint_does_not_spoil_the_rest():

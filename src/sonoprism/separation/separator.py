@@ -99,7 +99,7 @@ class Separator(Pipeline):
         def separate(blocks: Iterator[Audio]) -> Iterator[Audio]:
             tracks = (block[0] for block in self._chunks(blocks, source))
             rate = source.recording.rate
-            return Tracker(rate, partial(self._embed, rate=rate), self.tracking, gate).follow(tracks)
+            return Tracker(rate, partial(self.embed, rate=rate), self.tracking, gate).follow(tracks)
 
         return beside_input(blocks, separate)
 
@@ -122,6 +122,9 @@ class Separator(Pipeline):
         """The speaker embedding that keeps a voice on its track. Assign another to replace it."""
         return load_voiceprint()
 
-    def _embed(self, speech: Audio, rate: int) -> np.ndarray:
-        speech = to_model_rate(speech[None] / np.abs(speech).max(), rate, self.voiceprint.config.sample_rate)
+    def embed(self, speech: Audio, rate: int) -> np.ndarray:
+        """The voiceprint of (samples,) of one voice: a unit vector."""
+        speech = to_model_rate(
+            speech[None] / (np.abs(speech).max() or 1), rate, self.voiceprint.config.sample_rate
+        )
         return Runner(self.voiceprint, torch.device("cpu"), self.threads)(speech)[0]

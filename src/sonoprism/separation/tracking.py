@@ -20,6 +20,7 @@ from sonoprism.separation.voices import Evidence, Tracking, Voices, best_orders
 Embed = Callable[[Audio], np.ndarray]  # (samples,) of one voice -> a unit vector
 
 SHORTEST_SPEECH = 0.2  # seconds; less has no usable voiceprint
+FAINTEST_SPLIT = 1e-3  # of the main track's energy; a fainter spare track is left as it is
 FADE = 0.02  # seconds, where the order changes
 LEVEL_HALF_LIFE = 10.0  # seconds
 STEPS = 3  # phrases are placed this many times in each lookahead
@@ -29,6 +30,7 @@ STEPS = 3  # phrases are placed this many times in each lookahead
 class Phrase:
     tracks: Audio
     energies: Energies
+    merge: Audio  # (tracks, tracks) gains that rejoin a split voice
     evidence: Evidence | None = None
 
 
@@ -46,7 +48,9 @@ class Tracker:
         lookahead = self.tracking.lookahead * self.rate
         waiting: list[Phrase] = []
         for tracks in cut_phrases(blocks, self.rate):
-            waiting.append(Phrase(tracks, frame_energies(tracks, self.frame)))
+            waiting.append(
+                Phrase(tracks, frame_energies(tracks, self.frame), np.eye(len(tracks), dtype=np.float32))
+            )
             if _samples(waiting) > lookahead * (1 + 1 / STEPS):
                 yield from self._release(waiting, lookahead)
         if waiting:
@@ -66,31 +70,60 @@ class Tracker:
             phrase = waiting.pop(0)
             self.voices = voices = voices.after(heard, np.zeros(1, int), order[None], self.tracking.memory)
             self.level *= 0.5 ** (heard.seconds.max() / LEVEL_HALF_LIFE)
-            gains = speaking(phrase.energies, self.level).any(1) if self.gate else np.ones(len(order))
-            yield self._route(phrase.tracks, np.diag(gains).astype(np.float32)[order])
+            gains = speaking(phrase.energies, self.level).max(1) | (not self.gate)
+            yield self._route(phrase.tracks, (phrase.merge * gains[:, None])[order])
 
     def _listen(self, phrase: Phrase) -> Evidence:
         if phrase.evidence is None:
-            active = speaking(phrase.energies, self.level)
-            active &= active.sum(1, keepdims=True) * FRAME >= SHORTEST_SPEECH
-            prints = [
-                self.embed(track[flags.repeat(self.frame)[: len(track)]]) if flags.any() else np.zeros(1)
-                for track, flags in zip(phrase.tracks, active, strict=True)
-            ]
+            prints, active = self._voiceprints(phrase)
+            if split := self._split_voice(phrase, prints, active):
+                phrase.merge[split[0], split[1]], phrase.merge[split[1], split[1]] = 1, 0
+                phrase.energies = frame_energies(mix(phrase.merge, phrase.tracks), self.frame)
+                prints, active = self._voiceprints(phrase)
             anyone = active.max(0)
             before = self.pause + FRAME * (anyone.argmax() if anyone.any() else len(anyone))
             self.pause = FRAME * anyone[::-1].argmax() if anyone.any() else before
-            phrase.evidence = Evidence(np.stack(np.broadcast_arrays(*prints)), FRAME * active.sum(1), before)
+            phrase.evidence = Evidence(prints, FRAME * active.sum(1), before)
         return phrase.evidence
 
+    def _voiceprints(self, phrase: Phrase) -> tuple[np.ndarray, np.ndarray]:
+        """(tracks, size), zero where a track has too little speech; and (tracks, frames), where it speaks."""
+        active = speaking(phrase.energies, self.level)
+        active &= active.sum(1, keepdims=True) * FRAME >= SHORTEST_SPEECH
+        prints = list(map(self._embed_frames, mix(phrase.merge, phrase.tracks), active))
+        return np.stack(np.broadcast_arrays(*prints)), active
+
+    def _embed_frames(self, track: Audio, frames: np.ndarray) -> np.ndarray:
+        return self.embed(track[frames.repeat(self.frame)[: len(track)]]) if frames.any() else np.zeros(1)
+
+    def _split_voice(self, phrase: Phrase, prints: np.ndarray, active: np.ndarray) -> tuple[int, int] | None:
+        """The two loudest tracks, if they sound alike and are seldom loud together: one voice, split in two."""
+        totals = phrase.energies.sum(1)
+        if len(totals) < 2:
+            return None
+        main, spare = np.argsort(-totals, kind="stable")[:2]
+        pair = phrase.energies[[main, spare]]
+        if not active[main].any() or totals[spare] < FAINTEST_SPLIT * totals[main]:
+            return None
+        if pair.min(0).sum() > self.tracking.split_overlap * pair.max(0).sum():
+            return None
+        other = (
+            prints[spare] if active[spare].any() else self._embed_frames(phrase.tracks[spare], active[main])
+        )
+        return (main, spare) if (prints[main] * other).sum() > self.tracking.split_likeness else None
+
     def _route(self, tracks: Audio, routing: np.ndarray) -> Audio:
-        routed = np.einsum("oi,in->on", routing, tracks)
+        routed = mix(routing, tracks)
         if self.routing is not None and (self.routing != routing).any():
             head = tracks[:, : round(FADE * self.rate)]
             fade = np.linspace(1, 0, head.shape[1], dtype=np.float32)
-            routed[:, : len(fade)] += fade * np.einsum("oi,in->on", self.routing - routing, head)
+            routed[:, : len(fade)] += fade * mix(self.routing - routing, head)
         self.routing = routing
         return routed
+
+
+def mix(gains: Audio, tracks: Audio) -> Audio:
+    return np.einsum("oi,in->on", gains, tracks)
 
 
 def _samples(phrases: list[Phrase]) -> int:

@@ -7,6 +7,8 @@ from itertools import permutations
 import numpy as np
 
 BEAM = 16
+HEARD_ACROSS = 1.5  # seconds: the longest pause that the network hears both sides of
+VOUCHED_COST = 0.2
 
 
 @dataclass(frozen=True)
@@ -16,10 +18,12 @@ class Tracking:
     lookahead: float = 45.0  # seconds that are heard before a phrase is placed
     same_voice: float = 0.3  # the likeness of voiceprints above which a phrase counts as the same voice
     doubt: float = 0.3  # how far from that a likeness must be to count in full
-    new_voice: float = 0.5  # the cost of putting a voice on an empty track
+    new_voice: float = 2.0  # the cost of putting a voice on an empty track
     reorder: float = 0.7  # the cost of departing from the network's order, in running speech
     pause: float = 0.5  # seconds of pause over which that cost fades
     memory: float = 120.0  # seconds of speech over which a track forgets
+    split_likeness: float = 0.55  # two tracks of one phrase that are this alike are rejoined,
+    split_overlap: float = 0.1  # unless more than this share of their energy is simultaneous
 
 
 @dataclass(frozen=True)
@@ -55,10 +59,13 @@ class Voices:
         likeness = (self.sums[:, :, None] * phrase.prints).sum(-1) / known.clip(1e-9)
         match = np.tanh((likeness - tracking.same_voice) / tracking.doubt) * known / (known + 1)
         opened = (known + phrase.seconds).clip(max=1) - known.clip(max=1)
-        pairs = match * phrase.seconds - tracking.new_voice * opened  # (hypotheses, outputs, tracks)
-        fit = pairs[:, np.arange(orders.shape[1]), orders].sum(-1)
+        outputs = np.arange(orders.shape[1])
+        fit, opening = (pairs[:, outputs, orders].sum(-1) for pairs in (match * phrase.seconds, opened))
         changed = (orders != self.order[:, None]).any(-1)
-        return fit - changed * (tracking.reorder * np.exp(-phrase.pause / tracking.pause) + 1e-6)
+        # A new voice needs little proof if the network, having heard both, kept it apart from the last.
+        vouched = ~changed & (phrase.pause < HEARD_ACROSS)
+        opening = opening * tracking.new_voice * np.where(vouched, VOUCHED_COST, 1)
+        return fit - opening - changed * (tracking.reorder * np.exp(-phrase.pause / tracking.pause) + 1e-6)
 
 
 def best_orders(voices: Voices, phrases: Sequence[Evidence], tracking: Tracking) -> np.ndarray:
