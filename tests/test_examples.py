@@ -92,3 +92,12 @@ def test_a_batch_on_ray_gives_what_one_process_gives(tmp_path):
         assert json.loads((tmp_path / "out" / f"{name}.json").read_text())["seconds"] == 2
         expected = separator.separate(tmp_path / "in" / f"{name}.wav").sources[0]
         np.testing.assert_allclose(read_audio(tmp_path / "out" / f"{name}_1.wav")[0][0], expected, atol=1e-3)
+
+
+def test_the_snippets_of_the_python_reference_run(tmp_path, monkeypatch):
+    snippets = re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / "docs" / "python.md").read_text(), re.S)
+    for name in ("examples", "README.md"):
+        (tmp_path / name).symlink_to(EXAMPLES.parent / name)
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(snippets), names := {})
+    assert names["edit"].outcome == "worked" and (tmp_path / "tracks" / "two_voices.rttm").is_file()

@@ -9,7 +9,7 @@ import numpy as np
 
 from sonoprism.audio import Audio
 from sonoprism.audio.recording import Recording, downmix, open_recording
-from sonoprism.report.spectrogram import COLUMNS, picture_uri
+from sonoprism.report.spectrogram import COLUMNS, picture_uri, pictures
 
 ORIGINAL = "#7a8494"
 COLOURS = ("#2f7bf0", "#e8700f", "#12a06a", "#b052d8")
@@ -65,9 +65,9 @@ def player(
 ) -> dict[str, Any]:
     """What player.html shows. `powers` are spectrograms of `span`, and `sounds` are URLs that play it."""
     start, end = span
-    loudest = max(float(np.percentile(power, 99.9)) for power in powers)
+    drawn = pictures(powers, [lane.colour for lane in lanes])
     rows, listed = [], []
-    for index, (lane, power) in enumerate(zip(lanes, powers, strict=True)):
+    for index, (lane, picture) in enumerate(zip(lanes, drawn, strict=True)):
         turns = [(max(a, start), min(b, end)) for a, b in lane.turns or [] if a < end and b > start]
         listed += [(a, b, index) for a, b in turns]
         rows.append(
@@ -75,7 +75,7 @@ def player(
                 "index": index,
                 "label": lane.label,
                 "colour": lane.colour,
-                "picture": picture_uri(power, loudest, lane.colour),
+                "picture": picture_uri(picture),
                 "sound": sounds[index] if sounds else None,
                 "bars": None if lane.turns is None else _bars(turns, span),
                 "speaks": spoken_length(sum(b - a for a, b in turns)) if turns else None,

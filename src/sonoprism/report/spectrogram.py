@@ -1,7 +1,8 @@
 """Spectrograms of a fixed size, from streams of any length."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -9,6 +10,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sonoprism.audio import Audio
 from sonoprism.audio.stream import fit_length, windows
 from sonoprism.report.page import data_uri
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 COLUMNS, ROWS = 1200, 128
 TOP_HZ = 8000
@@ -43,12 +47,17 @@ def spectrogram(blocks: Iterable[Audio], rate: int, seconds: float) -> np.ndarra
     return np.stack(columns, 1)
 
 
-def picture_uri(power: np.ndarray, loudest: float, colour: str) -> str:
-    """Pictures that share `loudest` share their scale."""
+def pictures(powers: Sequence[np.ndarray], colours: Sequence[str]) -> Iterator["Image"]:
+    """All on one scale, so that they can be compared."""
     from PIL import Image, ImageOps
 
-    level = 1 + 10 * np.log10(power[::-1] / (loudest or 1) + 1e-12) / RANGE_DB
-    grey = Image.fromarray((255 * level.clip(0, 1)).astype(np.uint8))
-    file = io.BytesIO()
-    ImageOps.colorize(grey, "#10141c", "#ffffff", colour, midpoint=140).save(file, "jpeg", quality=80)
+    loudest = max(float(np.percentile(power, 99.9)) for power in powers) or 1
+    for power, colour in zip(powers, colours, strict=True):
+        level = 1 + 10 * np.log10(power[::-1] / loudest + 1e-12) / RANGE_DB
+        grey = Image.fromarray((255 * level.clip(0, 1)).astype(np.uint8))
+        yield ImageOps.colorize(grey, "#10141c", "#ffffff", colour, midpoint=140)
+
+
+def picture_uri(picture: "Image") -> str:
+    picture.save(file := io.BytesIO(), "jpeg", quality=80)
     return data_uri(file.getvalue(), "image/jpeg")
