@@ -21,7 +21,7 @@ SETS = {"turns": 8, "telephone": 6, "lively": 8, "monologue": 12, "overlap": 4}
 CHOICES = {
     "same_voice": (0.25, 0.3, 0.35, 0.4, 0.45),
     "reorder": (0.3, 0.7, 1.5),
-    "new_voice": (1, 2, 3),
+    "new_voice": (0.7, 1.4, 2),
     "doubt": (0.15, 0.3, 0.6),
     "split_likeness": (0.35, 0.45, 0.55, 0.65, 1),
     "split_overlap": (0.03, 0.06, 0.1, 0.15, 0.3),

@@ -97,7 +97,7 @@ class Tracker:
         return self.embed(track[frames.repeat(self.frame)[: len(track)]]) if frames.any() else np.zeros(1)
 
     def _split_voice(self, phrase: Phrase, prints: np.ndarray, active: np.ndarray) -> tuple[int, int] | None:
-        """The two loudest tracks, if they sound alike and are seldom loud together: one voice, split in two."""
+        """The two loudest tracks, if they sound alike and are seldom loud together: a split voice."""
         totals = phrase.energies.sum(1)
         if len(totals) < 2:
             return None

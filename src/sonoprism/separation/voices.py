@@ -18,7 +18,7 @@ class Tracking:
     lookahead: float = 45.0  # seconds that are heard before a phrase is placed
     same_voice: float = 0.3  # the likeness of voiceprints above which a phrase counts as the same voice
     doubt: float = 0.3  # how far from that a likeness must be to count in full
-    new_voice: float = 2.0  # the cost of putting a voice on an empty track
+    new_voice: float = 1.4  # the cost of putting a voice on an empty track
     reorder: float = 0.7  # the cost of departing from the network's order, in running speech
     pause: float = 0.5  # seconds of pause over which that cost fades
     memory: float = 120.0  # seconds of speech over which a track forgets
@@ -74,9 +74,11 @@ def best_orders(voices: Voices, phrases: Sequence[Evidence], tracking: Tracking)
     totals, paths = np.zeros(1), np.zeros((1, 0), int)
     for phrase in phrases:
         scores = totals[:, None] + voices.scores(phrase, orders, tracking)
-        if not voices.seconds.any() or not phrase.seconds.any():  # every order is as good: keep one
-            stay = (orders == voices.order[:, None]).all(-1)
-            scores = np.where(stay, scores, -np.inf)
+        # Orders that differ only in their silent tracks would crowd the beam, so the best stands for all.
+        placed = np.where(phrase.seconds[orders] > 0, orders, -1) * voices.seconds.any()
+        for alike in np.unique((placed[:, None] == placed).all(-1), axis=0):
+            winners = np.where(alike, scores, -np.inf).argmax(1)
+            scores[alike & (np.arange(len(orders)) != winners[:, None])] = -np.inf
         best = np.argsort(-scores, axis=None, kind="stable")[: min(BEAM, np.isfinite(scores).sum())]
         parents, choices = np.unravel_index(best, scores.shape)
         voices = voices.after(phrase, parents, orders[choices], tracking.memory)
