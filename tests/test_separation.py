@@ -72,9 +72,10 @@ def test_a_voice_that_the_network_splits_is_rejoined_but_a_quiet_one_is_not():
         tracker = Tracker(RATE, partial(oracle_separator().embed, rate=RATE), Tracking())
         return np.concatenate(list(tracker.follow([tracks])), axis=1)
 
-    loud, quiet = voice(0, 8), 0.2 * voice(1, 8)
+    loud, quiet = voice(0, 12), 0.2 * voice(1, 12)
     assert snr(follow(np.stack([0.2 * loud, 0.8 * loud])), np.stack([loud, 0 * loud])) > 60
     assert snr(follow(np.stack([loud, quiet]))[1], quiet) > 60
+    assert follow(np.stack([0.2 * loud, 0.8 * loud])[:, : 5 * RATE]).any(1).all()  # too short to be sure
 
 
 def test_a_misleading_early_voiceprint_does_not_spoil_the_rest():

@@ -1,7 +1,7 @@
 """Keeping each voice on its track, by reordering the tracks of each phrase according to their voiceprints."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ Embed = Callable[[Audio], np.ndarray]  # (samples,) of one voice -> a unit vecto
 
 SHORTEST_SPEECH = 0.2  # seconds; less has no usable voiceprint
 FAINTEST_SPLIT = 1e-3  # of the main track's energy; a fainter spare track is left as it is
+SHORTEST_REJOINED = 10.0  # seconds; in a shorter recording, one wrong join could empty a track
 FADE = 0.02  # seconds, where the order changes
 LEVEL_HALF_LIFE = 10.0  # seconds
 STEPS = 3  # phrases are placed this many times in each lookahead
@@ -53,6 +54,8 @@ class Tracker:
             )
             if _samples(waiting) > lookahead * (1 + 1 / STEPS):
                 yield from self._release(waiting, lookahead)
+        if self.voices is None and _samples(waiting) < SHORTEST_REJOINED * self.rate:
+            self.tracking = replace(self.tracking, split_overlap=-1)
         if waiting:
             yield from self._release(waiting, 0)
 
