@@ -1,7 +1,7 @@
 """How often `sonoprism codec edit` succeeds, judged from the files that it writes.
 
 python benchmarks/codec_edits.py tones [--seed 2] [--count 50] [EDIT OPTIONS, such as --no-quantize]
-python benchmarks/codec_edits.py notes FOLDER [--seed 2] [--count 100]
+python benchmarks/codec_edits.py notes FOLDER [--seed 2] [--count 50]
 
 FOLDER holds NSynth notes, named <instrument>-<MIDI pitch>-<velocity>. Their pitch is judged by Praat
 (pip install praat-parselmouth). The command runs in this process, so that the codec loads only once.
@@ -41,7 +41,7 @@ def edit(name, recording, folder, source, target, options):
 
 def tones(arguments, options, folder):
     outcomes = Counter()
-    for trial in draw_trials(arguments.count or 50, arguments.seed):
+    for trial in draw_trials(arguments.count, arguments.seed):
         write_audio(folder / "mixture.wav", trial.mixture(RATE), RATE)
         said, audio, rate = edit(
             arguments.codec, folder / "mixture.wav", folder, trial.source, trial.target, options
@@ -55,7 +55,9 @@ def tracked_pitch(audio, rate):
     """The median over voiced frames, in Hz; NaN if there are none."""
     import parselmouth
 
-    track = parselmouth.Sound(audio[0].astype(float), rate).to_pitch(pitch_floor=60, pitch_ceiling=1600)
+    # With Praat's default octave cost, some of the unedited notes come out an octave low.
+    sound = parselmouth.Sound(audio[0].astype(float), rate)
+    track = sound.to_pitch_ac(pitch_floor=60, pitch_ceiling=1600, octave_cost=0.1)
     voiced = track.selected_array["frequency"]
     return np.median(voiced[voiced > 0]) if voiced.any() else np.nan
 
@@ -67,7 +69,7 @@ def notes(arguments, options, folder):
         for (path, instrument, note), (_, its_instrument, other) in permutations(found, 2)
         if instrument == its_instrument and 0 < abs(int(note) - int(other)) <= 12
     ]
-    chosen = random.Random(arguments.seed).sample(pairs, min(len(pairs), arguments.count or 100))
+    chosen = random.Random(arguments.seed).sample(pairs, min(len(pairs), arguments.count))
     right_way, errors, verdicts = 0, [], Counter()
     for path, note, other in chosen:
         source, target = midi_to_hertz(note), midi_to_hertz(other)
@@ -93,7 +95,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--codec", default="mimi")
     parser.add_argument("--seed", type=int, default=2)
-    parser.add_argument("--count", type=int)
+    parser.add_argument("--count", type=int, default=50)
     arguments, options = parser.parse_known_args()
     if arguments.task == "notes" and not arguments.folder:
         parser.error("notes needs a folder")

@@ -12,7 +12,7 @@ from sonoprism.codec.wrapper import Codec
 
 LOWEST_HZ, HIGHEST_HZ = 40.0, 1400.0
 SWEEP_BLOCKS = 20
-SILENT_DB = -40  # under the strongest channel
+SILENT_DB = -30  # under the strongest channel; above a Hann window's side lobes
 KERNEL_PAIRS = 4096
 SPACINGS = {
     "A semitone at 110 Hz": 110 * (2 ** (1 / 12) - 1),
