@@ -19,12 +19,12 @@ from sonoprism.separation.tracking import Tracker
 
 SETS = {"turns": 8, "telephone": 6, "lively": 8, "monologue": 12, "overlap": 4}
 CHOICES = {
+    "split": (0.3, 0.4, 0.45, 0.5, 0.6, 1),
     "same_voice": (0.25, 0.3, 0.35, 0.4, 0.45),
+    "leak": (0.4, 0.55, 1),
     "reorder": (0.3, 0.7, 1.5),
     "new_voice": (0.7, 1.4, 2),
     "doubt": (0.15, 0.3, 0.6),
-    "split_likeness": (0.35, 0.45, 0.55, 0.65, 1),
-    "split_overlap": (0.03, 0.06, 0.1, 0.15, 0.3),
 }
 
 

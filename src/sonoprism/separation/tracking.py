@@ -1,7 +1,7 @@
 """Keeping each voice on its track, by reordering the tracks of each phrase according to their voiceprints."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,12 +15,12 @@ from sonoprism.separation.activity import (
     speech_level,
 )
 from sonoprism.separation.phrases import cut_phrases
+from sonoprism.separation.splits import Pair, loudest_pair, rejoining
 from sonoprism.separation.voices import Evidence, Tracking, Voices, best_orders
 
 Embed = Callable[[Audio], np.ndarray]  # (samples,) of one voice -> a unit vector
 
 SHORTEST_SPEECH = 0.2  # seconds; less has no usable voiceprint
-FAINTEST_SPLIT = 1e-3  # of the main track's energy; a fainter spare track is left as it is
 SHORTEST_REJOINED = 10.0  # seconds; in a shorter recording, one wrong join could empty a track
 FADE = 0.02  # seconds, where the order changes
 LEVEL_HALF_LIFE = 10.0  # seconds
@@ -31,7 +31,8 @@ STEPS = 3  # phrases are placed this many times in each lookahead
 class Phrase:
     tracks: Audio
     energies: Energies
-    merge: Audio  # (tracks, tracks) gains that rejoin a split voice
+    pair: Pair | None
+    merge: Audio = field(init=False)  # (tracks, tracks) gains that rejoin a split voice
     evidence: Evidence | None = None
 
 
@@ -42,6 +43,7 @@ class Tracker:
         self.rate, self.embed, self.tracking, self.gate = rate, embed, tracking, gate
         self.frame = frame_length(rate)
         self.level = self.pause = 0.0
+        self.main, self.rejoined = 0, False  # the last speech's loudest track, and whether it was split
         self.voices: Voices | None = None
         self.routing: np.ndarray | None = None  # (outputs, tracks) gains of the last phrase
 
@@ -49,21 +51,24 @@ class Tracker:
         lookahead = self.tracking.lookahead * self.rate
         waiting: list[Phrase] = []
         for tracks in cut_phrases(blocks, self.rate):
-            waiting.append(
-                Phrase(tracks, frame_energies(tracks, self.frame), np.eye(len(tracks), dtype=np.float32))
-            )
+            energies = frame_energies(tracks, self.frame)
+            waiting.append(Phrase(tracks, energies, loudest_pair(tracks, energies)))
             if _samples(waiting) > lookahead * (1 + 1 / STEPS):
                 yield from self._release(waiting, lookahead)
         if self.voices is None and _samples(waiting) < SHORTEST_REJOINED * self.rate:
-            self.tracking = replace(self.tracking, split_overlap=-1)
+            self.tracking = replace(self.tracking, split=np.inf)
         if waiting:
             yield from self._release(waiting, 0)
 
     def _release(self, waiting: list[Phrase], keep: float) -> Iterator[Audio]:
         """Place and remove the oldest phrases, until no more than `keep` samples are waiting."""
         self.level = max(self.level, speech_level(np.concatenate([p.energies for p in waiting], axis=1)))
-        evidence = [self._listen(phrase) for phrase in waiting]
-        voices = self.voices or Voices.unknown(len(waiting[0].tracks))
+        pairs, count, evidence = [phrase.pair for phrase in waiting], len(waiting[0].tracks), []
+        for index, phrase in enumerate(waiting):
+            if phrase.evidence is None:
+                phrase.evidence = self._listen(phrase, rejoining(pairs, index, count, self.tracking.split))
+            evidence.append(phrase.evidence)
+        voices = self.voices or Voices.unknown(count)
         orders = best_orders(voices, evidence, self.tracking)
         if not voices.seconds.any():
             orders = orders[:, _by_first_speech(evidence, orders)]
@@ -76,44 +81,34 @@ class Tracker:
             gains = speaking(phrase.energies, self.level).max(1) | (not self.gate)
             yield self._route(phrase.tracks, (phrase.merge * gains[:, None])[order])
 
-    def _listen(self, phrase: Phrase) -> Evidence:
-        if phrase.evidence is None:
-            prints, active = self._voiceprints(phrase)
-            if split := self._split_voice(phrase, prints, active):
-                phrase.merge[split[0], split[1]], phrase.merge[split[1], split[1]] = 1, 0
-                phrase.energies = frame_energies(mix(phrase.merge, phrase.tracks), self.frame)
-                prints, active = self._voiceprints(phrase)
-            anyone = active.max(0)
-            before = self.pause + FRAME * (anyone.argmax() if anyone.any() else len(anyone))
-            self.pause = FRAME * anyone[::-1].argmax() if anyone.any() else before
-            phrase.evidence = Evidence(prints, FRAME * active.sum(1), before)
-        return phrase.evidence
-
-    def _voiceprints(self, phrase: Phrase) -> tuple[np.ndarray, np.ndarray]:
-        """(tracks, size), zero where a track has too little speech; and (tracks, frames), where it speaks."""
+    def _listen(self, phrase: Phrase, merge: Audio) -> Evidence:
+        rejoined = not merge.diagonal().all()
+        if phrase.pair and rejoined:  # the network's order means nothing here, so stay where the voice was
+            merge[[phrase.pair.main, self.main]] = merge[[self.main, phrase.pair.main]]
+        phrase.merge, tracks = merge, mix(merge, phrase.tracks)
+        phrase.energies = frame_energies(tracks, self.frame)
         active = speaking(phrase.energies, self.level)
         active &= active.sum(1, keepdims=True) * FRAME >= SHORTEST_SPEECH
-        prints = list(map(self._embed_frames, mix(phrase.merge, phrase.tracks), active))
-        return np.stack(np.broadcast_arrays(*prints)), active
+        prints, seconds = self._voiceprints(tracks, active), FRAME * active.sum(1)
+        anyone = active.max(0)
+        if not anyone.any():
+            self.pause += FRAME * len(anyone)
+            return Evidence(prints, seconds, self.pause)
+        pause = np.inf if self.rejoined and not rejoined else self.pause + FRAME * anyone.argmax()
+        self.pause, self.rejoined = FRAME * anyone[::-1].argmax(), rejoined
+        self.main = int(phrase.energies.sum(1).argmax())
+        # A leak must not teach a second track the same voice, or the voice would wander between the two.
+        leaks = (prints * prints[self.main]).sum(1) > self.tracking.leak
+        leaks[self.main] = False
+        return Evidence(prints, np.where(leaks, 0, seconds), pause)
 
-    def _embed_frames(self, track: Audio, frames: np.ndarray) -> np.ndarray:
-        return self.embed(track[frames.repeat(self.frame)[: len(track)]]) if frames.any() else np.zeros(1)
-
-    def _split_voice(self, phrase: Phrase, prints: np.ndarray, active: np.ndarray) -> tuple[int, int] | None:
-        """The two loudest tracks, if they sound alike and are seldom loud together: a split voice."""
-        totals = phrase.energies.sum(1)
-        if len(totals) < 2:
-            return None
-        main, spare = np.argsort(-totals, kind="stable")[:2]
-        pair = phrase.energies[[main, spare]]
-        if not active[main].any() or totals[spare] < FAINTEST_SPLIT * totals[main]:
-            return None
-        if pair.min(0).sum() > self.tracking.split_overlap * pair.max(0).sum():
-            return None
-        other = (
-            prints[spare] if active[spare].any() else self._embed_frames(phrase.tracks[spare], active[main])
-        )
-        return (main, spare) if (prints[main] * other).sum() > self.tracking.split_likeness else None
+    def _voiceprints(self, tracks: Audio, active: np.ndarray) -> np.ndarray:
+        """(tracks, size), from the active frames; zero for a track that has none."""
+        prints = [
+            self.embed(track[frames.repeat(self.frame)[: len(track)]]) if frames.any() else np.zeros(1)
+            for track, frames in zip(tracks, active, strict=True)
+        ]
+        return np.stack(np.broadcast_arrays(*prints))
 
     def _route(self, tracks: Audio, routing: np.ndarray) -> Audio:
         routed = mix(routing, tracks)

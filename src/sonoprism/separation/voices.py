@@ -22,8 +22,8 @@ class Tracking:
     reorder: float = 0.7  # the cost of departing from the network's order, in running speech
     pause: float = 0.5  # seconds of pause over which that cost fades
     memory: float = 120.0  # seconds of speech over which a track forgets
-    split_likeness: float = 0.55  # two tracks of one phrase that are this alike are rejoined,
-    split_overlap: float = 0.1  # unless more than this share of their energy is simultaneous
+    split: float = 0.5  # the kinship above which two tracks of a phrase are one voice; 1 never rejoins
+    leak: float = 0.55  # the likeness to a phrase's loudest track above which another is taken for its leak
 
 
 @dataclass(frozen=True)
