@@ -62,7 +62,7 @@ class Install:
             for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
                 if not (packages / top).exists():
                     (packages / top).symlink_to(package.locate_file(top))
-        wanted = f"sonoprism[{extra}] @ {source}" if extra else f"sonoprism @ {source}"
+        wanted = f"{source}[{extra}]" if extra else source
         run(sys.executable, "-m", "pip", "--python", self.python, "install", "--no-compile", wanted)
         (packages / "sitecustomize.py").write_text(NO_NETWORK)
         self.command = self.python.with_name("sonoprism")
@@ -91,7 +91,7 @@ def test_the_wheel_and_the_sdist_carry_models_recipes_and_templates(wheel):
 def test_the_base_install_separates_and_enhances(origin, wheel, tmp_path):
     if origin == "git" and not (ROOT / ".git").exists():
         pytest.skip("not a clone")
-    sonoprism = Install(tmp_path, wheel.as_uri() if origin == "wheel" else f"git+{ROOT.as_uri()}")
+    sonoprism = Install(tmp_path, wheel if origin == "wheel" else f"git+{ROOT.as_uri()}")
     sonoprism("separate", MIXTURE, "-o", "out")
     sonoprism("enhance", MIXTURE, "-o", "out")
     for name in ("1", "2", "enhanced"):
@@ -129,15 +129,16 @@ USES = {
 @pytest.mark.parametrize("extra", USES)
 def test_an_extra_works_alone(extra, wheel, tmp_path):
     arguments, result = USES[extra]
-    output = Install(tmp_path, wheel.as_uri(), extra)(*arguments)
+    output = Install(tmp_path, wheel, extra)(*arguments)
     assert (tmp_path / result).is_file() if "." in result else result in output
 
 
 SNIPPETS = {
-    "codec": """from sonoprism.codec import audit_codec, load_codec
+    "codec": """from sonoprism.codec import load_codec
 for name in ("encodec", "stable-audio"):  # one from each library
     assert load_codec(name, random_weights=True).geometry.hop
-assert "<h1>" in audit_codec("stft").html()""",
+from sonoprism.report.page import figure_uri, new_figure
+assert figure_uri(new_figure())""",
     "hub": """import os, sonoprism
 os.environ["HF_HUB_OFFLINE"] = "1"
 try:
@@ -149,12 +150,12 @@ except sonoprism.SonoprismError as error:
 
 @pytest.mark.parametrize("extra", SNIPPETS)
 def test_an_extra_works_alone_in_python(extra, wheel, tmp_path):
-    install = Install(tmp_path, wheel.as_uri(), extra)
+    install = Install(tmp_path, wheel, extra)
     run(install.python, "-c", SNIPPETS[extra], **install.options)
 
 
 def test_the_page_works_alone(wheel, tmp_path):
-    install = Install(tmp_path, wheel.as_uri(), "web")
+    install = Install(tmp_path, wheel, "web")
     command = [install.command, "serve", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **install.options) as server:
         try:

@@ -180,7 +180,8 @@ def test_enhancing_and_the_codec_tools(page, tmp_path):
 
     click(page, "Codecs", "tab")
     click(page, "Audit")
-    expect(page.frame_locator(".result iframe").locator("h1")).to_contain_text("stft")
+    expect(page.locator(".notice:visible")).to_contain_text("Auditing: ")
+    click(page, "Cancel")  # test_web_server.py finishes a shorter one
 
     click(page, "Edit a pitch", "tab")
     write_audio(tmp_path / "tone.wav", 0.2 * np.sin(2 * np.pi * 440 * np.arange(32000) / 16000), 16000)

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import socket
 import threading
 import time
 from contextlib import ExitStack, closing
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
 from oracles import RATE, OracleNetwork, conversation, oracle_separator
@@ -13,6 +16,7 @@ from starlette.testclient import TestClient
 
 from sonoprism import Enhancer, SonoprismError
 from sonoprism.audio import write_audio
+from sonoprism.codec import audit
 from sonoprism.web import tasks as tasks_module
 from sonoprism.web.server import Limits, create_app, listen
 from sonoprism.web.store import Store
@@ -138,6 +142,15 @@ def test_a_visitor_can_not_name_code_or_a_folder(tasks, tmp_path):
         with pytest.raises(SonoprismError, match="from the list"):
             tasks.edit(Job(), tmp_path, str(talk), name, "440", "500", False)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.slow
+def test_an_audit_is_shown_and_can_be_downloaded(start, tasks, monkeypatch):
+    monkeypatch.setattr(audit, "QUICK", audit.Effort("tiny", 4, 1, 4, 40, 2, 1, 1))
+    client, html = start(), tasks.audit(Job(), tasks.store.new_result(), "stft")
+    assert "stft" in client.get(re.search(r'<iframe src="(.*?)"', html)[1]).text
+    archive = client.get(re.search(r'href="(.*?)" download>Download all', html)[1])
+    assert {"audit.html", "audit.json"} <= set(ZipFile(BytesIO(archive.content)).namelist())
 
 
 def test_a_result_shows_no_path_and_a_long_recording_is_refused(tasks, tmp_path, monkeypatch):

@@ -27,7 +27,7 @@ def appearance() -> dict[str, Any]:
     player = files("sonoprism.report") / "templates"
     styles = (player / "player.css", files("sonoprism.web") / "page.css")
     return {
-        "theme": theme.set(button_primary_background_fill="#2563c9"),
+        "theme": theme.set(button_primary_background_fill="#2563c9", block_info_text_color="*neutral_500"),
         "css": "".join(style.read_text("utf-8") for style in styles),
         "head": f"<script>{(player / 'player.js').read_text('utf-8')}</script>",
         "favicon_path": str(files("sonoprism.web") / "icon.svg"),
