@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -210,6 +211,12 @@ def test_enhancing_keeps_the_channels_and_limits_the_attenuation():
     limited = enhancer.enhance(noisy, RATE, max_attenuation=12)
     assert snr(limited.sources - clean + noise, np.stack([noise, noise])) == pytest.approx(12, abs=0.1)
     assert snr(np.concatenate([p.sources for p in enhancer.stream(noisy, RATE)], axis=1), clean) > 40
+
+
+def test_the_bundled_enhancer_removes_noise_from_real_speech():
+    speech, rate = read_audio(Path(__file__).parents[1] / "examples" / "clip" / "reader.flac")
+    noisy = speech + np.random.default_rng(0).normal(0, speech.std(), speech.shape)  # 0 dB
+    assert snr(Enhancer.load().enhance(noisy, rate).sources, speech) > 7
 
 
 def test_a_result_saves_and_plays(tmp_path):
