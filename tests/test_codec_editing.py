@@ -79,6 +79,11 @@ def test_a_short_tone_is_removed_with_its_edges():
     assert edit(np.pad(tone(300, 0.5), RATE // 2), 300, 400).reading.source_db < -20
 
 
+def test_vibrato_is_not_reported_as_a_success():
+    result = edit(tone(440, phase=tone(6, amplitude=1.6)), 440, 350)
+    assert result.outcome != "worked" and "vibrato" in result.explanation
+
+
 def test_an_edit_can_be_confined_in_time():
     before, inside, after = edit(tone(300, 3), 300, 400, start=1, end=2).audio.reshape(3, -1)
     assert [amplitudes(part, 300, 400) for part in (before, inside, after)] == [

@@ -13,10 +13,11 @@ from sonoprism.audio.recording import open_recording
 from sonoprism.codec.loading import CodecSource, load_codec
 from sonoprism.codec.pitch import parse_pitch
 from sonoprism.codec.segments import EditedSegment, Editor, Move, Progress
-from sonoprism.codec.verdict import Outcome, Reading
+from sonoprism.codec.verdict import STEADY_AT_LEAST, Outcome, Reading
 from sonoprism.errors import AudioError
 
 SHORTEST_SECONDS = 0.5
+WAVERING = "The pitch isn't steady, as with vibrato, so part of the sound stays near the old pitch."
 MAX_SAMPLES = 30 * 60 * 48000 * 2  # half an hour of 48 kHz stereo
 
 
@@ -33,7 +34,8 @@ class EditResult:
 
     @property
     def outcome(self) -> Outcome:
-        return self.reading.outcome
+        wavering = self.reading.outcome == "worked" and _wavers(self.segments)
+        return "partial" if wavering else self.reading.outcome
 
     def summary(self) -> str:
         reading = self.reading
@@ -94,8 +96,8 @@ def edit_pitch(
     editor = Editor(codec, recording, rate, move)
     edited = editor.run(trim, progress or (lambda completed, total: None))
     reading = _mean_reading(editor.segments)
-    explanation = "" if reading.outcome == "worked" else editor.explain()
     segments = tuple(editor.segments)
+    explanation = WAVERING if _wavers(segments) else "" if reading.outcome == "worked" else editor.explain()
     shaped = edited[0] if getattr(audio, "ndim", 2) == 1 else edited
     return EditResult(shaped, rate, move.from_hz, move.to_hz, codec.quantized, segments, reading, explanation)
 
@@ -112,6 +114,11 @@ def _read(audio: Any, rate: int | None) -> tuple[np.ndarray, int]:
     if sum(block.shape[1] for block in blocks) < SHORTEST_SECONDS * recording.rate:
         raise AudioError(f"An edit needs at least {SHORTEST_SECONDS} s of audio.")
     return np.hstack(blocks), recording.rate
+
+
+def _wavers(segments: tuple[EditedSegment, ...]) -> bool:
+    steadiness, energy = np.transpose([(segment.steadiness, segment.energy) for segment in segments])
+    return bool(np.average(steadiness, weights=energy) < STEADY_AT_LEAST)
 
 
 def _mean_reading(segments: list[EditedSegment]) -> Reading:

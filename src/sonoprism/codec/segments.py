@@ -42,6 +42,7 @@ class EditedSegment:
     end_seconds: float
     measured_hz: float
     energy: float  # of the moved sound
+    steadiness: float  # the share of the power near its pitch that is on it
     reading: Reading
 
 
@@ -120,7 +121,8 @@ class Editor:
         if self.loudest is None or energy > self.loudest.meter.energy:
             self.loudest = substitution
         span = (start / codec.sample_rate, (start + len(piece)) / codec.sample_rate)
-        self.segments.append(EditedSegment(channel, *span, scene.pitch, energy, attempt.reading))
+        steadiness = substitution.meter.steadiness
+        self.segments.append(EditedSegment(channel, *span, scene.pitch, energy, steadiness, attempt.reading))
         return attempt.audio
 
     def _join(self, pieces: list[np.ndarray]) -> np.ndarray:

@@ -11,6 +11,7 @@ SOURCE_AT_MOST_DB = -20.0
 LEVEL_WITHIN_DB = 3.0
 PURITY_AT_LEAST = 0.9
 AUDIBLE_SHARE = 0.01  # of the energy: weaker partials aren't judged one by one
+STEADY_AT_LEAST = 0.8
 TINY = 1e-15
 
 Outcome = Literal["worked", "partial", "failed"]
@@ -61,6 +62,10 @@ class Meter:
         )
         self.energy = float(moved_power.sum())
         self.share = (self.energy + self.kept_power.sum()) / before.power.sum()
+        # The share of the power within a quarter tone of the low harmonics that lies on them.
+        low = scene.moved.hertz[:8]
+        close, around = (before.near(low, np.maximum(2, part * low)).sum() for part in (0.01, 0.03))
+        self.steadiness = float(close / (around + TINY))
         # Where partials coincide they can't be told apart: a kept one counts with the target.
         shared = self._overlap(self.target, self.kept)
         self.target_power = moved_power[: len(target)] + shared @ self.kept_power
