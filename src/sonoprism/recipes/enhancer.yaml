@@ -2,13 +2,15 @@
 extends: separator
 model:
   tracks: 1
-  bands: [[8, 4], [8, 8], [4, 16], [3, 32]]
-  blocks: 3
+  bands: [[8, 8], [4, 16], [2, 64]]
 floor_db: -24
 spectral_weight: 0.5
-seconds: 3
+seconds: 1.5
+batch: 6
 overlap_steps: 0
 mixing:
+  speed: [0.8, 1.25]
+  equalizer_db: 6
   lone: 0
   partial: 0.1
   turns: 0
@@ -16,6 +18,7 @@ mixing:
   snr_db: [-7, 22]
   speechless: 0.02
   babble: 0.08
+  room: 0.2
   telephone: 0.15
-  coding: 0.05
-steps: 12000
+steps: 10000
+epoch_steps: 500

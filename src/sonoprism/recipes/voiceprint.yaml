@@ -2,7 +2,7 @@
 model: {kind: voiceprint}
 initialization: xavier
 seconds: 1.5
-batch: 128
+batch: 48
 mixing:
   equalizer_db: 4
   noise: 0.3
@@ -13,7 +13,6 @@ mixing:
 optimizer: {rate: 0.003, muon_rate: 0.01, weight_decay: 0.1}
 schedule: {warmup: 100, cooldown: 0.6}
 moving_average: 0.99
-steps: 4000
+steps: 2000
 epoch_steps: 1000
-valid_items: 500
 precision: auto

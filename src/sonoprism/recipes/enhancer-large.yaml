@@ -1,0 +1,7 @@
+# An enhancer for training on a GPU. It has not been trained yet.
+extends: enhancer
+model: {bands: [[8, 4], [8, 8], [4, 16], [3, 32]], blocks: 3, hidden: [128, 128], heads: 2, attention_dim: 64}
+seconds: 3
+batch: 32
+steps: 12000
+epoch_steps: 3000
