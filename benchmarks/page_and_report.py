@@ -65,7 +65,7 @@ def report_cost(folder):
                 "channel": "average",
                 "turns": turns,
             }
-            for voice in ("reader", "cards")
+            for voice in ("reader", "digits")
         ]
         description = {
             "input": {"path": record(folder / "input.wav", "two_voices", seconds)},

@@ -44,7 +44,7 @@ def with_reach(seconds):
 
 def score(network):
     (mixture,), rate = read_audio(CLIP / "two_voices.flac")
-    voices = np.concatenate([read_audio(CLIP / f"{voice}.flac")[0] for voice in ("reader", "cards")])
+    voices = np.concatenate([read_audio(CLIP / f"{voice}.flac")[0] for voice in ("reader", "digits")])
     # The fast engine leaves a block that holds a class of yours as you wrote it.
     tracks = Separator(network).separate(mixture, sample_rate=rate).sources
     return np.mean(list(map(si_sdr, tracks[match_tracks(tracks, voices)], voices)))

@@ -10,7 +10,7 @@ from sonoprism.audio import read_audio, write_audio
 from sonoprism.metrics import match_tracks, si_sdr
 
 CLIP = Path(__file__).parent / "clip"
-VOICES = ("reader", "cards")
+VOICES = ("reader", "digits")
 OUTPUT = Path("demo-output")
 
 (mixture,), rate = read_audio(CLIP / "two_voices.flac")

@@ -34,20 +34,8 @@ def test_each_speaker_gets_a_transcript():
     words = [
         set(re.findall(r"\w+", " ".join(re.findall(f"Speaker {n}: (.*)", output)).lower())) for n in (1, 2)
     ]
-    spoken = {
-        "john",
-        "consider",
-        "how",
-        "much",
-        "might",
-        "power",
-        "queen",
-        "clubs",
-        "seven",
-        "spades",
-        "hearts",
-    }
-    assert all(words) and words[0] != words[1] and len(spoken & set.union(*words)) >= 2, output
+    reading = {"john", "much", "might", "power"}
+    assert len(reading & words[0]) >= 3 and words[1] and not reading & words[1], output
 
 
 def test_fine_tuning_gives_a_changed_model_that_separates(tmp_path):

@@ -248,3 +248,11 @@ sonoprism.Separator.load().separate([0.1, -0.2] * 4000, 8000)
 assert not {"av", "scipy", "rich", "torch._dynamo", "sympy"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_bundled_separator_parts_two_real_voices():
+    clip = Path(__file__).parents[1] / "examples" / "clip"
+    voices = np.concatenate([read_audio(clip / f"{name}.flac")[0] for name in ("reader", "digits")])
+    tracks = Separator.load().separate(clip / "two_voices.flac").sources
+    # Plain SNR, so the levels must be right too. Halving the mixture would score 3 dB.
+    assert max(snr(tracks, voices), snr(tracks[::-1], voices)) > 7
