@@ -16,7 +16,7 @@ class Tracking:
     """Scores are in seconds of speech that plainly matches its voice."""
 
     lookahead: float = 45.0  # seconds that are heard before a phrase is placed
-    same_voice: float = 0.3  # the likeness of voiceprints above which a phrase counts as the same voice
+    same_voice: float = 0.35  # the likeness of voiceprints above which a phrase counts as the same voice
     doubt: float = 0.3  # how far from that a likeness must be to count in full
     new_voice: float = 1.4  # the cost of putting a voice on an empty track
     reorder: float = 0.7  # the cost of departing from the network's order, in running speech
