@@ -20,5 +20,5 @@ mixing:
   babble: 0.08
   room: 0.2
   telephone: 0.15
-steps: 10000
+steps: 11500
 epoch_steps: 500

@@ -39,7 +39,7 @@ mixing:
 optimizer: {rate: 0.003, muon_rate: 0.006, weight_decay: 0.04}
 schedule: {warmup: 100, cooldown: 0.6}
 moving_average: 0.995
-steps: 23000
+steps: 25000
 epoch_steps: 1000
 precision: auto
 compile: true
