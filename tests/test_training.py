@@ -1,5 +1,6 @@
 import csv
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -192,3 +193,12 @@ def test_data_that_does_not_suit_the_model_is_refused(speakers, tmp_path):
         tiny_task(speakers, "model.tracks=5")
     with pytest.raises(RecipeError, match="--init"):
         prepare_task(load_recipe("finetune"), Corpus(data, data))
+
+
+def test_a_run_saved_in_format_1_resumes(speakers, tmp_path):
+    run = shutil.copytree(Path(__file__).parent / "fixtures" / "run_format_1", tmp_path / "run")
+    saved = torch.load(run / "state.pt")["progress"]["history"]
+    command(run / "recipe.yaml", speakers, run, "--steps", 9)
+    assert [row["step"] for row in history(run)] == [3, 6, 9]
+    assert history(run)[1]["valid_loss"] == saved[1]["valid_loss"]
+    assert history(run)[2]["valid_loss"] == pytest.approx(saved[1]["valid_loss"], abs=0.5)
