@@ -1,4 +1,4 @@
-# The bundled separator, sized for one CPU core. Pass --noise and --rooms to add recorded ones to the synthetic.
+# The bundled separator's first stage, sized for one CPU core. separator-polish is the second.
 model:
   sample_rate: 16000
   keeps_scale: true
