@@ -139,7 +139,9 @@ def test_two_processes_equal_one_with_the_joint_batch(speakers, tmp_path):
     worker = Path(__file__).with_name("training_rank.py")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--nnodes=1"]
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    subprocess.run([*torchrun, *local, worker, speakers, tmp_path], check=True, capture_output=True)
+    subprocess.run(
+        [*torchrun, *local, worker, speakers, tmp_path], check=True, capture_output=True, timeout=300
+    )
     ranks = [torch.load(tmp_path / f"rank{rank}.pt") for rank in range(2)]
 
     task = tiny_task(speakers)

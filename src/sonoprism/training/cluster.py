@@ -39,5 +39,6 @@ def join_cluster(device: torch.device) -> Iterator[Cluster]:
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield Cluster(device, dist.get_rank(), dist.get_world_size())
+        dist.barrier()  # no rank tears the group down while another is still busy with it
     finally:
         dist.destroy_process_group()
