@@ -13,11 +13,11 @@ from unittest.mock import patch
 
 BASELINE = "plain, eager float32"
 MODES = {
-    BASELINE: ["precision=float32", "compile=false"],
-    "float32": ["precision=float32", "compile=false"],
-    "float32, compiled": ["precision=float32", "compile=true"],
-    "bf16": ["precision=bf16", "compile=false"],
-    "bf16, compiled": ["precision=bf16", "compile=true"],
+    BASELINE: ["engine=plain", "precision=float32", "compile=false"],
+    "fast, float32": ["engine=fast", "precision=float32", "compile=false"],
+    "fast, bf16": ["engine=fast", "precision=bf16", "compile=false"],
+    "plain, float32, compiled": ["engine=plain", "precision=float32", "compile=true"],
+    "plain, bf16, compiled": ["engine=plain", "precision=bf16", "compile=true"],
 }
 
 

@@ -16,6 +16,7 @@ CONFIGS = {
     "direct": ModelConfig(**SMALL),
     "mask": ModelConfig(**SMALL, form="mask", depthwise=True, norm="layer"),
     "bands": ModelConfig(**SMALL, form="bands", bands=((8, 8),), filter_frames=3),
+    "gains": ModelConfig(**SMALL, form="gains", bands=((8, 8),), context_bins=20),
     "voiceprint": VoiceprintConfig(channels=8, blocks=1),
 }
 

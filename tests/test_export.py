@@ -43,7 +43,8 @@ def run(monkeypatch, capsys):
 @pytest.mark.parametrize(
     "changes",
     [
-        BANDS | {"window": "sqrt_hann", "rotary": False},
+        {"form": "gains", "bands": BANDS["bands"], "context_bins": 6, "window": "sqrt_hann"},
+        pytest.param(BANDS | {"rotary": False}, marks=pytest.mark.slow),
         pytest.param({"hidden": (8, 8), "hop": 8, "kernel": 8}, marks=pytest.mark.slow),
         pytest.param({"stride": 3, "tracks": 3, "norm": "layer", "order": "tf"}, marks=pytest.mark.slow),
         pytest.param({"form": "mask", "depthwise": True, "n_fft": 40, "tracks": 1}, marks=pytest.mark.slow),

@@ -9,6 +9,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from hypothesis import strategies as st
 
 from sonoprism.errors import ModelError
 from sonoprism.fast import _swap, gpu, tune
+from sonoprism.fast.backward import fuse_for_training
 from sonoprism.fast.cpu import FusedBlock
 from sonoprism.fast.products import available_precisions
 from sonoprism.fast.toom_cook import ToomCook
@@ -36,7 +38,7 @@ def configs(draw):
         return draw(st.sampled_from(values))
 
     form, depthwise, kernel = (
-        pick("direct", "mask", "bands"),
+        pick("direct", "mask", "bands", "gains"),
         pick(False, False, True),
         draw(st.integers(1, 13)),
     )
@@ -47,7 +49,7 @@ def configs(draw):
         hop=pick(8, 16),
         tracks=pick(1, 2, 3),
         form=form,
-        **(bands if form == "bands" else {}),
+        **{"bands": bands, "gains": {"bands": bands["bands"]}}.get(form, {}),
         dim=groups * pick(3, 8, 12, 20),
         groups=groups,
         blocks=1,
@@ -106,6 +108,32 @@ def test_engines_agree(config, batch, samples):
     tuned = tune(network)
     assert all(type(block) is FusedBlock for block in tuned.blocks)
     assert agreement(network(mixture), tuned(mixture)) > 80
+
+
+def gradients(block, x):
+    output = block(x)
+    return output, *torch.autograd.grad(output, [x, *block.parameters()], noise(*output.shape).flip(-1))
+
+
+@settings(max_examples=int(os.environ.get("SONOPRISM_EXAMPLES", 40)) // 2)
+@given(configs(), st.tuples(st.integers(1, 5), st.integers(2, 70), st.integers(2, 20)), st.integers(1, 3))
+@example(SMALL, (1, 1700, 3), 2)  # rows that are longer than a tile
+def test_the_training_kernels_give_the_plain_gradients(config, shape, count):
+    plain = network_for(config).blocks[0].requires_grad_()
+    fused, x = deepcopy(plain), noise(*shape, config.dim).requires_grad_()
+    assert fuse_for_training(fused) != config.depthwise
+    with threads(count):
+        found, again = gradients(fused, x), gradients(fused, x)
+    for expected, first, second in zip(gradients(plain, x), found, again, strict=True):
+        assert agreement(expected, first) > 65
+        assert torch.equal(first, second)
+
+
+def test_the_training_kernels_give_finite_gradients_for_zeros():
+    block = network_for(SMALL).blocks[0].requires_grad_()
+    fuse_for_training(block)
+    found = gradients(block, torch.zeros(1, 5, 7, SMALL.dim, requires_grad=True))
+    assert all(gradient.isfinite().all() for gradient in found)
 
 
 @pytest.mark.slow

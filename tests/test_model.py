@@ -20,6 +20,7 @@ FORMS = {
         "phase_features": True,
         "rotary": False,
     },
+    "gains": {"form": "gains", "bands": ((4, 2), (2, 4)), "context_bins": 6},
 }
 
 
@@ -82,6 +83,8 @@ def test_stft_agrees_with_torch(n_fft, hop, frames):
         ({"heads": 3}, "heads"),
         ({"form": "bands"}, "bands must cover"),
         ({"filter_frames": 3}, "need form"),
+        ({"context_bins": 3}, "need form: gains"),
+        ({"form": "gains", "bands": ((1, 64),), "context_bins": 65}, "can't exceed"),
     ],
 )
 def test_an_impossible_config_names_its_cause(changes, cause):

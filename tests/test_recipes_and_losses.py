@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 from sonoprism.checkpoint.native import build_network
 from sonoprism.errors import RecipeError
+from sonoprism.model.config import ModelConfig
+from sonoprism.model.stft import STFT
 from sonoprism.training import losses
+from sonoprism.training.grouping import Grouping
 from sonoprism.training.optimizer import orthogonalize, rate_factor
 from sonoprism.training.recipe import Schedule, load_recipe, recipe_names
 
@@ -92,3 +95,23 @@ def test_muon_evens_out_singular_values(size, tall):
     matrices = torch.randn(3, size, 4 * size, generator=torch.Generator().manual_seed(size)) * 50
     values = torch.linalg.svdvals(orthogonalize(matrices.mT if tall else matrices))
     assert values.min() > 0.6 and values.max() < 1.25
+
+
+def test_the_grouping_loss_is_lowest_when_tokens_follow_the_louder_talker():
+    config = ModelConfig(n_fft=32, hop=16, form="gains", bands=((2, 8),), dim=16, blocks=1)
+    grouping, stft, time = Grouping(config), STFT(32, 16), torch.arange(640)
+    grouping.probes[0] = torch.nn.Identity()
+    references = torch.stack([torch.sin(0.7 * time), torch.sin(2.4 * time)])[None]  # one in each band
+    voices = torch.eye(16)[:2]
+
+    def loss(tokens, references):
+        return grouping([tokens.expand(1, 41, 2, 16)], stft, references).item()
+
+    by_band = torch.stack([voices[0], -voices[0]])
+    by_time = voices[torch.arange(41) % 2, None]
+    assert loss(by_band, references) == pytest.approx(loss(by_band, references.flip(1)), abs=1e-5)
+    assert (
+        loss(by_band, references) < 0.01 < 0.9 < min(loss(voices[0], references), loss(by_time, references))
+    )
+    lone = references.sum(1, keepdim=True) * torch.tensor([[1.0], [0.0]])
+    assert loss(voices[0], lone) < 0.01 < 0.9 < loss(by_band, lone)

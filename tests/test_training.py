@@ -63,6 +63,23 @@ def test_the_command_trains_logs_and_then_fine_tunes(speakers, tmp_path):
     assert 0 < change.abs().max() < 1e-3
 
 
+def test_a_model_grows_another_block_and_band(speakers, tmp_path):
+    small = load_any(train(tiny_task(speakers), tmp_path / "small"))
+    wider = ["model={sample_rate: 16000, n_fft: 128, hop: 64, bands: [[4, 8], [1, 32]], blocks: 2}"]
+    still = ["optimizer={rate: 1.0e-9, muon_rate: 1.0e-9}"]
+    options = ["--grow", tmp_path / "small", *settings(*TINY, *wider, *still), "--steps", 1]
+    command("separator", speakers, tmp_path / "grown", *options)
+    grown = load_any(tmp_path / "grown")
+    assert (grown.config.sample_rate, len(grown.blocks)) == (16000, 2)
+    for name, tensor in small.state_dict().items():
+        torch.testing.assert_close(grown.state_dict()[name], tensor)
+
+    with pytest.raises(RecipeError, match="None of the weights"):
+        command("voiceprint", speakers, tmp_path / "other", "--grow", tmp_path / "small")
+    with pytest.raises(RecipeError, match="Choose one"):
+        command("separator", speakers, tmp_path / "other", *options, "--init", tmp_path / "small")
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 def test_an_interrupted_run_resumes_exactly(speakers, tmp_path, workers):
     def interrupt(progress, done):
@@ -107,12 +124,15 @@ def test_a_time_budget_ends_the_run(speakers, tmp_path):
     ("overrides", "tolerance"),
     [
         (["batch=2", "accumulate=2"], 1e-4),
+        (["engine=plain"], 1e-4),
         (["checkpoint_activations=true"], 1e-4),
         (["model.depthwise=true", "model.rotary=true"], 1e-4),
         (["model.stride=3"], 1e-4),
+        (["engine=plain", "model.stride=3"], 1e-4),
         (["precision=bf16"], 0.1),
+        (["engine=plain", "precision=bf16"], 0.1),
         (["precision=fp16"], 0.02),
-        pytest.param(["compile=true"], 1e-4, marks=pytest.mark.slow),
+        pytest.param(["engine=plain", "compile=true"], 1e-4, marks=pytest.mark.slow),
     ],
 )
 def test_each_way_of_running_gives_the_plain_gradient(speakers, overrides, tolerance):

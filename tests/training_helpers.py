@@ -12,7 +12,7 @@ from sonoprism.training.task import Corpus, prepare_task
 
 TINY = [
     "model={sample_rate: 8000, n_fft: 64, hop: 32, bands: [[4, 8]], dim: 16, blocks: 1, hidden: [16, 16]}",
-    "model.attention_dim=16",
+    "model={attention_dim: 16, context_bins: 16}",
     "seconds=0.25",
     "batch=4",
     "steps=6",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sonoprism.errors import require_extra
+from sonoprism.errors import RecipeError, require_extra
 
 if TYPE_CHECKING:
     from sonoprism.training.loop import Watcher
@@ -27,6 +27,9 @@ def train(
     valid: Annotated[Path, typer.Option(help="Validation data, in any of the same layouts.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The run's folder. A run in it resumes.")],
     init: Annotated[str | None, typer.Option(help="Fine-tune this model, in place of the recipe's.")] = None,
+    grow: Annotated[
+        str | None, typer.Option(help="Start the recipe's model from the weights of this one that fit it.")
+    ] = None,
     noise: Annotated[Path | None, typer.Option(help="A folder of noises to mix in.")] = None,
     rooms: Annotated[Path | None, typer.Option(help="A folder of room impulse responses.")] = None,
     overrides: Annotated[
@@ -49,12 +52,15 @@ def train(
     from sonoprism.training.recipe import load_recipe
     from sonoprism.training.task import Corpus, prepare_task
 
+    if init and grow:
+        raise RecipeError("--init keeps a model's own shape, and --grow gives it the recipe's. Choose one.")
     limits = [
         f"{key}={value}" for key, value in [("steps", steps), ("minutes", minutes)] if value is not None
     ]
     settings = load_recipe(recipe, [*(overrides or []), *limits])
     target = resolve_device(device)
-    task = prepare_task(settings, Corpus(train, valid, noise, rooms), load_any(init) if init else None)
+    network, donor = (load_any(name) if name else None for name in (init, grow))
+    task = prepare_task(settings, Corpus(train, valid, noise, rooms), network, donor)
     keep_freed_memory()
     try:
         with using_threads(threads), progress_display() as watch:

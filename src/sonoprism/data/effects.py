@@ -1,5 +1,7 @@
 """What microphones, lines and codecs do to sound. Responses are gains on the bins of one long FFT."""
 
+import math
+
 import numpy as np
 from numpy.random import Generator
 from scipy import fft
@@ -9,7 +11,14 @@ MU = 255
 
 
 def rms(audio: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(np.square(audio)))) + 1e-9
+    return math.sqrt(audio @ audio / len(audio)) + 1e-9
+
+
+def fit_length(values: np.ndarray, length: int) -> np.ndarray:
+    """Cut, or pad with zeros. np.pad takes several times as long."""
+    fitted = np.zeros(length, values.dtype)
+    fitted[: len(values)] = values[:length]
+    return fitted
 
 
 def equalizer(rng: Generator, hertz: np.ndarray, spread_db: float) -> np.ndarray:

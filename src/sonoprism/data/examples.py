@@ -8,7 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from sonoprism.data.manifest import Manifest
-from sonoprism.data.mixing import Mixer, read_at_rate
+from sonoprism.data.mixing import Mixer
+from sonoprism.data.reading import read_at_rate
 
 Example = tuple[np.ndarray, ...]
 

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import soxr
 from numpy.random import Generator
 from scipy import fft
 
 from sonoprism.data import effects, synthesis
 from sonoprism.data.activity import STEPS, draw_activity
 from sonoprism.data.manifest import Item, Manifest
-from sonoprism.data.reading import read_clip
+from sonoprism.data.reading import read_at_rate
 from sonoprism.data.settings import Mixing
 
 MIXTURE_RMS = 0.05
@@ -22,12 +21,6 @@ NOISE_EQUALIZER_DB = 9
 RECORDED_NOISE_SHARE = 0.7
 RECORDED_ROOM_SHARE = 0.3
 DIRECT_TO_REVERBERANT_DB = (0, 18)
-
-
-def read_at_rate(path: Path, item: Item, rate: int, start: int = 0, samples: int | None = None) -> np.ndarray:
-    """One of an item's files at `rate`. `start` and `samples` count at the file's own rate."""
-    audio = read_clip(path, start, samples)
-    return audio if item.sample_rate == rate else soxr.resample(audio, item.sample_rate, rate)
 
 
 class Pool:
@@ -46,8 +39,7 @@ class Pool:
             start = int(rng.integers(max(item.samples - wanted, 0) + 1))
             pieces.append(read_at_rate(path, item, self.rate, start, wanted))
             missing -= max(len(pieces[-1]), 1)
-        joined = np.concatenate(pieces)[:samples]
-        return np.pad(joined, (0, samples - len(joined)))
+        return effects.fit_length(np.concatenate(pieces), samples)
 
 
 @dataclass(frozen=True)
@@ -172,8 +164,7 @@ class Mixer:
 
     def _colour(self, rng: Generator, scene: Scene, audio: np.ndarray, spread_db: float) -> np.ndarray:
         """Cutting or padding the spectrum to the example's size is what changes the speed."""
-        spectrum = fft.rfft(audio.astype(np.float32, copy=False))[: len(self.hertz)]
-        spectrum = np.pad(spectrum, (0, len(self.hertz) - len(spectrum)))
+        spectrum = effects.fit_length(fft.rfft(audio.astype(np.float32, copy=False)), len(self.hertz))
         polarity = 1 if rng.random() < 0.5 else -1
         return spectrum * (effects.equalizer(rng, self.hertz, spread_db) * scene.band * polarity)
 

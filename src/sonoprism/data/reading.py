@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+import soxr
 from numpy.typing import NDArray
 
+from sonoprism.data.manifest import Item
 from sonoprism.errors import DataError
 
 UNKNOWN_LENGTH = 2**63 - 1  # what libsndfile gives for a stream whose header or end is missing
@@ -21,6 +23,12 @@ def read_clip(path: Path, start: int = 0, samples: int | None = None) -> NDArray
             file.seek(min(start, file.frames))
         audio = file.read(-1 if samples is None else samples, "float32", always_2d=True)
     return np.ascontiguousarray(audio[:, 0])
+
+
+def read_at_rate(path: Path, item: Item, rate: int, start: int = 0, samples: int | None = None) -> np.ndarray:
+    """One of an item's files at `rate`. `start` and `samples` count at the file's own rate."""
+    audio = read_clip(path, start, samples)
+    return audio if item.sample_rate == rate else soxr.resample(audio, item.sample_rate, rate)
 
 
 def read_header(path: Path) -> tuple[int, int]:

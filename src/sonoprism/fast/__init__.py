@@ -60,11 +60,16 @@ def _require(precision: str, offered: list[str], hardware: str) -> None:
 
 
 def _swap(module: nn.Module, swaps: Swaps) -> nn.Module:
-    if type(module) in swaps and all(map(_is_known, module.modules())):
+    if type(module) in swaps and is_standard(module):
         return swaps[type(module)](module)
     for name, child in module.named_children():
         setattr(module, name, _swap(child, swaps))
     return module
+
+
+def is_standard(module: nn.Module) -> bool:
+    """Whether it is made of Sonoprism's own layers alone, with no hooks."""
+    return all(map(_is_known, module.modules()))
 
 
 def _is_known(module: nn.Module) -> bool:

@@ -1,5 +1,6 @@
 """The pieces that the kernels share: small transforms, exponentials and norms."""
 
+import math
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sonoprism.fast.jit import Array, Vector, loop
+from sonoprism.fast.jit import Array, Index, Vector, loop
 from sonoprism.fast.processor import LANES
 from sonoprism.model.layers import RMSGroupNorm
 
@@ -28,6 +29,11 @@ def spans(width: int) -> list[tuple[int, int]]:
 def accumulate(total: Array, terms: list[Array], width: int) -> None:
     for c, n in spans(width):
         total[c] = reduce(add, (term[c].read(n) for term in terms), total[c].read(n))
+
+
+def clear(array: Array, rows: Index, width: int) -> None:
+    for i in loop(rows):
+        array.view(width)[i] = Vector.full(0, width)
 
 
 def transform(factors: list[np.ndarray], vectors: list[Vector]) -> list[Vector]:
@@ -52,6 +58,11 @@ def exp2(x: Vector) -> Vector:
     return power * Vector.from_bits(f"<{x.width} x i32>", exponent, x.width)
 
 
+def logistic_divisor(x: Vector) -> Vector:
+    """1 / sigmoid(x)"""
+    return exp2((x * -math.log2(math.e)).at_most(60)) + 1
+
+
 @dataclass(frozen=True)
 class Norm:
     """RMSGroupNorm or, if `centred`, LayerNorm."""
@@ -73,10 +84,27 @@ class Norm:
     def __call__(self, x: Array, affine: Array, out: Array) -> None:
         size = self.dim // self.groups
         for start in loop(self.dim, size):
-            group = x[start].read(size)
-            if self.centred:
-                group -= (group.sum() / size).repeat(size)
-            power = (group * group).sum() * (1 / size)
-            divisor = (power + self.eps).sqrt() if self.centred else power.sqrt() + self.eps
-            group *= (Vector.full(1, 1) / divisor).repeat(size)
-            out[start] = group * affine[start].read(size) + affine[start + self.dim].read(size)
+            unit = self._scaled(x[start].read(size))[0]
+            out[start] = unit * affine[start].read(size) + affine[start + self.dim].read(size)
+
+    def backward(self, x: Array, affine: Array, d_out: Array, d_x: Array, d_affine: Array) -> None:
+        """Add to the gradients d_x and d_affine."""
+        size = self.dim // self.groups
+        for start in loop(self.dim, size):
+            (unit, scale, root), d_result = self._scaled(x[start].read(size)), d_out[start].read(size)
+            d_affine.add(start, d_result * unit)
+            d_affine.add(start + self.dim, d_result)
+            d_unit = d_result * affine[start].read(size)
+            along = (d_unit * unit).sum() / (root.at_least(1e-30) * size)
+            d_x.add(start, self._centre(d_unit * scale) - unit * along.repeat(size))
+
+    def _centre(self, group: Vector) -> Vector:
+        return group - (group.sum() / group.width).repeat(group.width) if self.centred else group
+
+    def _scaled(self, group: Vector) -> tuple[Vector, Vector, Vector]:
+        """The normalised group, the factor that made it, and the square root within that factor."""
+        group = self._centre(group)
+        power = (group * group).sum() * (1 / group.width)
+        root = (power + self.eps).sqrt() if self.centred else power.sqrt()
+        scale = (Vector.full(1, 1) / (root if self.centred else root + self.eps)).repeat(group.width)
+        return group * scale, scale, root

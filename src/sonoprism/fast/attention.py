@@ -4,7 +4,7 @@ Each lane of a vector holds a query of its own, so the softmax needs no sums acr
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,12 +13,10 @@ from torch import Tensor
 
 from sonoprism.fast.arithmetic import Norm, accumulate, exp2, spans
 from sonoprism.fast.jit import Array, Int, Variable, Vector, build, loop
-from sonoprism.fast.processor import LANES, REGISTERS
-from sonoprism.fast.products import PRECISIONS, SPARE_ROWS, product
+from sonoprism.fast.processor import LANES
+from sonoprism.fast.products import PRECISIONS, SPARE_ROWS, fitting_height, product
 from sonoprism.fast.workers import CACHE_LINE, scratch
 from sonoprism.model.layers import Residual, rotary_angles
-
-QUERIES = 2 * LANES  # at a time
 
 
 @dataclass(frozen=True)
@@ -28,35 +26,56 @@ class Shape:
     head_size: int
     rotary: bool
     precision: str
+    queries: int = 2 * LANES  # at a time
+
+    def for_length(self, length: int) -> "Shape":
+        return self if length > LANES else replace(self, queries=LANES)
+
+    @property
+    def width(self) -> int:
+        return self.heads * self.head_size
 
     @property
     def pitch(self) -> int:
         """Floats from one position's q, k and v to the next. The gap spreads them over the cache's sets."""
-        return 3 * self.heads * self.head_size + CACHE_LINE
+        return 3 * self.width + CACHE_LINE
 
 
 class Attention:
     def __init__(self, residual: Residual, precision: str) -> None:
         layer: Any = residual.layer
-        norm, affine = Norm.of(residual.norm)
-        self.shape = Shape(norm, layer.heads, layer.out.in_features // layer.heads, layer.rotary, precision)
+        head_size = layer.out.in_features // layer.heads
+        self.shape = Shape(Norm.of(residual.norm)[0], layer.heads, head_size, layer.rotary, precision)
+        self.pack(*self.arrange(residual))
+
+    def arrange(self, residual: Residual) -> list[Tensor]:
+        """The parameters as the kernel uses them. Gradients flow back through this."""
+        layer: Any = residual.layer
         query, key, value = layer.qkv.weight.chunk(3)
         query = query * (math.log2(math.e) / math.sqrt(self.shape.head_size))  # the softmax is in base 2
-        pack = PRECISIONS[precision].pack
-        self.weights = [affine, pack(torch.cat([query, key, value])), pack(layer.out.weight)]
-        build(Kernel, self.shape)
+        return [Norm.of(residual.norm)[1], torch.cat([query, key, value]), layer.out.weight]
+
+    def pack(self, *arranged: Tensor) -> None:
+        affine, *matrices = arranged
+        self.weights = [affine, *map(PRECISIONS[self.shape.precision].pack, matrices)]
 
     def __call__(self, address: int, rows: int, length: int) -> None:
         """Update (rows, length, dim) in place."""
-        shape, padded = self.shape, length + QUERIES + SPARE_ROWS
-        turns = _turns(length if shape.rotary else 0, shape.head_size)
-        sizes = padded * shape.norm.dim, padded * shape.pitch, shape.head_size * QUERIES, padded * QUERIES
+        shape = self.shape.for_length(length)
+        turns = rotary_turns(length if shape.rotary else 0, shape.head_size)
         weights = (weight.data_ptr() for weight in (turns, *self.weights))
-        build(Kernel, shape)(address, rows, length, *weights, *scratch(*sizes))
+        build(Kernel, shape)(address, rows, length, *weights, *scratch(*buffer_sizes(shape, length, length)))
+
+
+def buffer_sizes(shape: Shape, positions: int, length: int) -> list[int]:
+    """Of branch, qkv, block and scores."""
+    padded = positions + shape.queries + SPARE_ROWS
+    block, scores = (rows * shape.queries for rows in (shape.head_size, length + SPARE_ROWS))
+    return [padded * shape.norm.dim, padded * shape.pitch, block, scores]
 
 
 @lru_cache(8)
-def _turns(length: int, head_size: int) -> Tensor:
+def rotary_turns(length: int, head_size: int) -> Tensor:
     """What multiplies each channel, and what multiplies its partner: (length, 2, head_size)."""
     angles = rotary_angles(length, head_size, torch.device("cpu"))
     cos, sin = angles.cos(), angles.sin()
@@ -75,12 +94,12 @@ class Kernel:
     merge: Array
     branch: Array  # (length, dim)
     qkv: Array  # (length, pitch)
-    block: Array  # (head_size, QUERIES)
-    scores: Array  # (length, QUERIES)
+    block: Array  # (head_size, queries)
+    scores: Array  # (length, queries)
 
     def run(self) -> None:
         shape, length, products = self.shape, self.length, PRECISIONS[self.shape.precision]
-        dim, width = shape.norm.dim, shape.heads * shape.head_size
+        dim, width = shape.norm.dim, shape.width
         x, branch, qkv = self.x.view(length * dim, dim), self.branch.view(dim), self.qkv.view(shape.pitch)
         for row in loop(self.rows):
             for i in loop(length):
@@ -91,7 +110,7 @@ class Kernel:
             if shape.rotary:
                 self.rotate(qkv)
             for head in loop(width, shape.head_size):
-                for first in loop(length, QUERIES):
+                for first in loop(length, shape.queries):
                     self.attend(
                         qkv.after(first, head), qkv.after(0, head + width), qkv.after(0, head + 2 * width)
                     )
@@ -101,37 +120,47 @@ class Kernel:
             for i in loop(length):
                 accumulate(x[row, i], [branch[i]], dim)
 
-    def rotate(self, qkv: Array) -> None:
+    def rotate(self, qkv: Array, back: bool = False) -> None:
         size = self.shape.head_size
         turns = self.turns.view(2 * size, size)
         for i in loop(self.length):
-            for head in loop(2 * self.shape.heads * size, size):
+            for head in loop(2 * self.shape.width, size):
                 for c, n in spans(size):
                     pairs = qkv[i, head + c].read(n)
                     partners = pairs.pick([lane ^ 1 for lane in range(n)])
-                    qkv[i, head + c] = pairs * turns[i, 0, c].read(n) + partners * turns[i, 1, c].read(n)
+                    kept, crossed = pairs * turns[i, 0, c].read(n), partners * turns[i, 1, c].read(n)
+                    qkv[i, head + c] = kept - crossed if back else kept + crossed
 
     def attend(self, queries: Array, keys: Array, values: Array) -> None:
-        """Replace QUERIES rows of `queries` by what they attend to."""
-        size, block, scores = self.shape.head_size, self.block.view(QUERIES), self.scores.view(QUERIES)
-        height = max(h for h in range(1, REGISTERS * 3 // 4 * LANES // QUERIES + 1) if size % h == 0)
-        _transpose(queries, block, QUERIES, size)
-        for key, i, score in product(keys, block, self.length, size, QUERIES, height):
-            scores[key, i] = score
+        """Replace a block of rows of `queries` by what they attend to."""
+        size, count = self.shape.head_size, self.shape.queries
+        block, scores = self.block.view(count), self.scores.view(count)
+        self.compare(queries, keys, scores)
         shares = self.exponentiate(scores)
-        for c, i, mixed in product(values.swapped(), scores, size, self.length, QUERIES, height):
+        for c, i, mixed in product(
+            values.swapped(), scores, size, self.length, count, fitting_height(size, 2 * LANES)
+        ):
             block[c, i] = mixed * shares[i].read(LANES)
-        _transpose(block, queries, size, QUERIES)
+        _transpose(block, queries, size, count)
+
+    def compare(self, queries: Array, keys: Array, scores: Array) -> None:
+        """scores = keys @ queries.T, for a block of queries."""
+        size, count = self.shape.head_size, self.shape.queries
+        block = self.block.view(count)
+        _transpose(queries, block, count, size)
+        for key, i, score in product(keys, block, self.length, size, count, fitting_height(size, 2 * LANES)):
+            scores[key, i] = score
 
     def exponentiate(self, scores: Array) -> Array:
         """The softmax, but for its division. Returns what to multiply by."""
-        top, total = Variable(scores.read(QUERIES)), Variable(Vector.full(0, QUERIES))
+        count = self.shape.queries
+        top, total = Variable(scores.read(count)), Variable(Vector.full(0, count))
         for key in loop(self.length):
-            top.value = top.value.at_least(scores[key].read(QUERIES))
+            top.value = top.value.at_least(scores[key].read(count))
         for key in loop(self.length):
-            scores[key] = weight = exp2(scores[key].read(QUERIES) - top.value)
+            scores[key] = weight = exp2(scores[key].read(count) - top.value)
             total.value += weight
-        return Variable(Vector.full(1, QUERIES) / total.value).slot
+        return Variable(Vector.full(1, count) / total.value).slot
 
 
 def _transpose(source: Array, out: Array, rows: int, columns: int) -> None:

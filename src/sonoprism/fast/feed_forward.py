@@ -7,13 +7,13 @@ pieces of that line by Toom-Cook, so each is one matrix product for each point.
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sonoprism.fast.arithmetic import Norm, accumulate, exp2, round_up, transform
+from sonoprism.fast.arithmetic import Norm, accumulate, clear, logistic_divisor, round_up, transform
 from sonoprism.fast.jit import Array, Int, Vector, build, loop
 from sonoprism.fast.processor import LANES
 from sonoprism.fast.products import HEIGHT, PRECISIONS, Float32
@@ -45,6 +45,12 @@ class Shape:
         return 1 if self.depthwise else math.ceil(self.kernel / self.stride)
 
     @property
+    def leads(self) -> tuple[int, int]:
+        """Where a row starts within its period, on the source line and on the result line."""
+        margin = self.kernel - self.stride
+        return (margin // 2, 0) if self.depthwise else (margin, margin)
+
+    @property
     def products(self) -> Float32:
         return PRECISIONS[self.precision]
 
@@ -56,30 +62,37 @@ class Shape:
 class FeedForward:
     def __init__(self, residual: Residual, precision: str) -> None:
         layer: Any = residual.layer
-        norm, affine = Norm.of(residual.norm)
-        up, down, hidden = layer.up.weight, layer.down.weight, len(layer.up.bias) // 2
-        if depthwise := isinstance(residual.layer, DepthwiseSwiGLU):
-            up, down, stride = up[..., None], down.T[..., None], 1
-            local = torch.cat([layer.local.weight[:, 0].T, layer.local.bias[None]])
-        else:
-            stride, local = layer.stride, torch.empty(0)
+        depthwise = isinstance(residual.layer, DepthwiseSwiGLU)
+        norm, hidden = Norm.of(residual.norm)[0], round_up(len(layer.up.bias) // 2, SLICE)
         # A lower precision bears fewer points, so with a long kernel it can be no faster than float32.
         shapes = (
-            Shape(norm, round_up(hidden, SLICE), layer.kernel, stride, depthwise, p)
+            Shape(norm, hidden, layer.kernel, 1 if depthwise else layer.stride, depthwise, p)
             for p in ("float32", precision)
         )
-        self.shape = shape = min(shapes, key=lambda s: s.method.cost / s.products.per_float)
-        up = self._at_points(_interleave(up))  # (points, 2 * hidden, channels)
-        down = self._at_points(F.pad(down, (0, 0, 0, 0, 0, shape.hidden - hidden)))
-        self.weights = [
-            affine,
+        self.shape = min(shapes, key=lambda s: s.method.cost / s.products.per_float)
+        self.pack(*self.arrange(residual))
+        build(Kernel, self.shape)
+
+    def arrange(self, residual: Residual) -> list[Tensor]:
+        """The parameters as the kernel uses them. Gradients flow back through this."""
+        layer: Any = residual.layer
+        up, down, local = layer.up.weight, layer.down.weight, torch.empty(0)
+        if self.shape.depthwise:
+            up, down = up[..., None], down.T[..., None]
+            local = torch.cat([layer.local.weight[:, 0].T, layer.local.bias[None]])
+        return [
+            Norm.of(residual.norm)[1],
             local,
-            shape.products.pack(up.unflatten(1, (-1, 2 * SLICE)).transpose(0, 1)),
+            self._at_points(_interleave(up)),  # (points, 2 * hidden, channels)
             _interleave(layer.up.bias),
-            shape.products.pack(down.mT),
+            self._at_points(F.pad(down, (0, 0, 0, 0, 0, self.shape.hidden - len(down)))),
             layer.down.bias.clone(),
         ]
-        build(Kernel, shape)
+
+    def pack(self, *arranged: Tensor) -> None:
+        affine, local, up, up_bias, down, down_bias = arranged
+        pack, slices = self.shape.products.pack, up.unflatten(1, (-1, 2 * SLICE)).transpose(0, 1)
+        self.weights = [affine, local, pack(slices), up_bias, pack(down.mT), down_bias]
 
     def _at_points(self, weight: Tensor) -> Tensor:
         """(hidden, dim, kernel) -> (points, hidden, channels)"""
@@ -90,15 +103,25 @@ class FeedForward:
 
     def __call__(self, address: int, rows: int, length: int) -> None:
         """Update (rows, length, dim) in place."""
-        shape, method = self.shape, self.shape.method
-        period = round_up(length + shape.kernel - shape.stride, shape.stride)
-        pieces = math.ceil(rows * period / shape.stride / method.step)
-        batch = round_up(math.ceil(pieces / math.ceil(pieces / BATCH)), HEIGHT)
-        positions = (pieces * method.step + shape.kernel) * shape.stride
-        planes = (method.points * PLANE * width for width in (shape.channels, 2 * SLICE, shape.hidden))
-        buffers = scratch(positions * shape.norm.dim, positions * shape.norm.dim, *planes)
+        shape, line = self.shape, Line.of(self.shape, rows, length, BATCH)
+        planes = (shape.method.points * PLANE * width for width in (shape.channels, 2 * SLICE, shape.hidden))
+        buffers = scratch(*[line.positions * shape.norm.dim] * 2, *planes)
         weights = (weight.data_ptr() for weight in self.weights)
-        build(Kernel, shape)(address, rows, length, period, positions, pieces, batch, *weights, *buffers)
+        build(Kernel, shape)(address, rows, length, *line, *weights, *buffers)
+
+
+class Line(NamedTuple):
+    period: int  # from the start of one row to the next
+    positions: int
+    pieces: int
+    batch: int
+
+    @staticmethod
+    def of(shape: Shape, rows: int, length: int, largest_batch: int) -> "Line":
+        period = round_up(length + shape.kernel - shape.stride, shape.stride)
+        pieces = math.ceil(rows * period / shape.stride / shape.method.step)
+        batch = round_up(math.ceil(pieces / math.ceil(pieces / largest_batch)), HEIGHT)
+        return Line(period, (pieces * shape.method.step + shape.kernel) * shape.stride, pieces, batch)
 
 
 def _interleave(x: Tensor) -> Tensor:
@@ -113,8 +136,8 @@ class Kernel:
     x: Array
     rows: Int
     length: Int
-    period: Int  # from the start of one row on the line to the next
-    positions: Int  # on the line
+    period: Int
+    positions: Int
     pieces: Int
     batch: Int
     affine: Array
@@ -131,20 +154,23 @@ class Kernel:
 
     def run(self) -> None:
         shape, dim = self.shape, self.shape.norm.dim
-        x, source, result = self.x.view(self.length * dim, dim), self.source.view(dim), self.result.view(dim)
-        margin = shape.kernel - shape.stride
-        source_lead, result_lead = (margin // 2, 0) if shape.depthwise else (margin, margin)
-        for line, count in (source, self.positions), (result, shape.taps * shape.stride):
-            for i in loop(count):
-                line[i] = Vector.full(0, dim)
+        x, result = self.x.view(self.length * dim, dim), self.result.view(self.period * dim, dim)
+        self.convolve_rows()
         for row in loop(self.rows):
             for i in loop(self.length):
-                shape.norm(x[row, i], self.affine, source[row * self.period + i + source_lead])
+                accumulate(x[row, i], [result[row, i + shape.leads[1]], self.down_bias], dim)
+
+    def convolve_rows(self) -> None:
+        """Lay the normalised rows on the source line, and fill the result line."""
+        shape, dim = self.shape, self.shape.norm.dim
+        x, source = self.x.view(self.length * dim, dim), self.source.view(self.period * dim, dim)
+        clear(self.source, self.positions, dim)
+        clear(self.result, shape.taps * shape.stride, dim)
+        for row in loop(self.rows):
+            for i in loop(self.length):
+                shape.norm(x[row, i], self.affine, source[row, i + shape.leads[0]])
         for first in loop(self.pieces, self.batch):
             self.convolve(first, (self.pieces - first).at_most(self.batch))
-        for row in loop(self.rows):
-            for i in loop(self.length):
-                accumulate(x[row, i], [result[row * self.period + i + result_lead], self.down_bias], dim)
 
     def convolve(self, first: Int, count: Int) -> None:
         """Take `count` pieces from the source line to the result line."""
@@ -193,17 +219,18 @@ class Kernel:
 
     def gate(self, at_points: Array, bias: Array, out: Array) -> None:
         """From the first convolution's points, through value * silu(gate), to the second's."""
-        method = self.shape.method
-
-        def positions(c: Int) -> list[Vector]:
-            sums, offset = [at_points[p, c].read(LANES) for p in range(method.points)], bias[c].read(LANES)
-            return [value + offset for value in transform(transposed(method.narrow), sums)]
-
         for c in loop(SLICE, LANES):
-            gates = [g / (exp2((g * -math.log2(math.e)).at_most(60)) + 1) for g in positions(c + SLICE)]
-            gated = [value * gate for value, gate in zip(positions(c), gates, strict=True)]
-            for p, value in enumerate(transform(method.narrow, gated)):
+            gates = [g / logistic_divisor(g) for g in self.at_positions(at_points, c + SLICE, bias)]
+            gated = [v * g for v, g in zip(self.at_positions(at_points, c, bias), gates, strict=True)]
+            for p, value in enumerate(transform(self.shape.method.narrow, gated)):
                 out[p, c] = value
+
+    def at_positions(self, at_points: Array, c: Int, bias: Array | None = None) -> list[Vector]:
+        """One register of hidden channels, at each position of a piece."""
+        method = self.shape.method
+        sums = [at_points[p, c].read(LANES) for p in range(method.points)]
+        values = transform(transposed(method.narrow), sums)
+        return [value + bias[c].read(LANES) for value in values] if bias else values
 
     def from_points(self, at_points: Array, piece: Array) -> None:
         shape, n = self.shape, math.gcd(self.shape.channels, LANES)

@@ -167,6 +167,9 @@ class Array:
     def __setitem__(self, index: Index | tuple[Index, ...], value: Vector) -> None:
         _lines.append(f"store {value}, ptr {self[index].pointer}, align 4")
 
+    def add(self, index: Index | tuple[Index, ...], value: Vector) -> None:
+        self[index] = self[index].read(value.width) + value
+
 
 class Variable:
     """A vector that a loop can change."""

@@ -46,6 +46,22 @@ def panel_width(columns: int) -> int:
     return max(widths, key=lambda w: (w % LANES == 0, w))
 
 
+def fitting_height(rows: int, width: int) -> int:
+    """The most rows of sums that fit in the registers and divide `rows`."""
+    most = max(1, REGISTERS * 3 // 4 // len(spans(width)))
+    return max(height for height in range(1, most + 1) if rows % height == 0)
+
+
+def add_outer_products(total: Array, a: Array, b: Array, rows: Index, height: int, width: int) -> None:
+    """total (height, width) += a (rows, height).T @ b (rows, width): the gradient of a linear layer."""
+    panel = panel_width(width)
+    for column in loop(width, panel):
+        for i, c, sums in product(
+            a.swapped(), b.after(0, column), height, rows, panel, fitting_height(height, panel)
+        ):
+            total.view(width).add((i, column + c), sums)
+
+
 class Float32:
     """Linear layers. The other precisions put several inputs into the space of one float."""
 

@@ -1,12 +1,13 @@
 """A thread for each tile, and memory that each thread reuses."""
 
+import math
 import os
 import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import torch
 
@@ -37,6 +38,21 @@ def run_all(task: Callable[[int], None], count: int) -> None:
     for helper in helpers:
         if not helper.cancel():
             helper.result()
+
+
+def tiles(shape: tuple[int, ...], positions: int) -> list[tuple[slice, slice]]:
+    """Split (batch, rows, length, dim) into whole rows, or whole items, of about so many positions."""
+    batch, rows, length, _ = shape
+    threads = torch.get_num_threads()
+
+    def cut(total: int, most: int, multiple: int) -> list[slice]:
+        # The same number for each thread lets the threads finish together.
+        count = min(total, math.ceil(total / max(1, most) / multiple) * multiple)
+        return [slice(*ends) for ends in pairwise(total * i // count for i in range(count + 1))]
+
+    if rows * length <= positions and batch >= threads:
+        return [(items, slice(None)) for items in cut(batch, positions // (rows * length), threads)]
+    return [(slice(i, i + 1), part) for i in range(batch) for part in cut(rows, positions // length, threads)]
 
 
 def scratch(*sizes: int) -> list[int]:

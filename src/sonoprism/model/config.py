@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 
 class ModelConfig(BaseModel):
@@ -24,10 +24,12 @@ class ModelConfig(BaseModel):
     # direct: 3x3 convolutions in and out, giving spectra (the authors' form)
     # mask:   1x1 layers in and out, giving complex masks
     # bands:  one token for each band of bins, giving complex filters over neighbouring frames
-    form: Literal["direct", "mask", "bands"] = "direct"
+    # gains:  one token for each band of magnitudes, giving a real gain for each bin
+    form: Literal["direct", "mask", "bands", "gains"] = "direct"
     bands: tuple[tuple[PositiveInt, PositiveInt], ...] = ()  # (count, bins in each), from 0 Hz up
     filter_frames: PositiveInt = 1
     phase_features: bool = False
+    context_bins: NonNegativeInt = 0  # the lowest bins, which every token reads beside its own band
 
     dim: PositiveInt = 128
     blocks: PositiveInt = 6
@@ -50,9 +52,14 @@ class ModelConfig(BaseModel):
     def bins(self) -> int:
         return self.n_fft // 2 + 1
 
+    @property
+    def token_widths(self) -> list[int]:
+        """How many bins each token stands for, from 0 Hz up."""
+        return [width for count, width in self.bands or [(self.bins, 1)] for _ in range(count)]
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        banded = self.form == "bands"
+        banded = self.form in ("bands", "gains")
         rules = {
             "n_fft must be even, and hop at most half of it": not self.n_fft % 2
             and 2 * self.hop <= self.n_fft,
@@ -66,8 +73,11 @@ class ModelConfig(BaseModel):
             "bands must cover n_fft / 2 bins": not banded
             or sum(n * w for n, w in self.bands) == self.bins - 1,
             "filter_frames must be odd": self.filter_frames % 2,
-            "bands, filter_frames and phase_features need form: bands": banded
-            or not (self.bands or self.filter_frames > 1 or self.phase_features),
+            "bands need form: bands or gains": banded or not self.bands,
+            "filter_frames and phase_features need form: bands": self.form == "bands"
+            or not (self.filter_frames > 1 or self.phase_features),
+            "context_bins need form: gains": self.form == "gains" or not self.context_bins,
+            "context_bins can't exceed n_fft / 2": self.context_bins < self.bins,
         }
         if broken := [rule for rule, holds in rules.items() if not holds]:
             raise ValueError("; ".join(broken))

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from sonoprism.model.config import ModelConfig
 from sonoprism.model.forms import BandEncoder, BandHead, ConvEncoder, DirectHead, MaskHead
+from sonoprism.model.gains import GainEncoder, GainHead
 from sonoprism.model.layers import DualPathBlock
 from sonoprism.model.stft import STFT
 
@@ -13,6 +14,7 @@ FORMS = {
     "direct": (ConvEncoder, DirectHead),
     "mask": (ConvEncoder, MaskHead),
     "bands": (BandEncoder, BandHead),
+    "gains": (GainEncoder, GainHead),
 }
 
 
@@ -28,14 +30,22 @@ class TFLocoformer(nn.Module):
 
     def forward(self, mixture: Tensor) -> Tensor:
         """(batch, samples) -> (batch, tracks, samples), at the config's sample rate."""
+        spectrum, scale = self.analyse(mixture)
+        return self.synthesise(self.separate_spectrum(spectrum), scale, mixture.shape[-1])
+
+    def analyse(self, mixture: Tensor) -> tuple[Tensor, Tensor | None]:
+        """(batch, samples) -> its spectrum, and the deviation that it was divided by, if any."""
         samples = mixture.shape[-1]
         # A length just short of a whole hop would have the inverse STFT divide its end by almost zero.
         mixture = F.pad(mixture, (0, max(-samples % self.config.hop, self.config.n_fft - samples)))
         if not self.config.normalize_variance:
-            return self.stft.inverse(self.separate_spectrum(self.stft(mixture)), samples)
+            return self.stft(mixture), None
         scale = mixture[:, : max(samples, 2)].std(dim=-1, keepdim=True)
-        spectrum = self.stft(mixture / torch.where(scale > 0, scale, 1.0))
-        return self.stft.inverse(self.separate_spectrum(spectrum), samples) * scale[:, None]
+        return self.stft(mixture / torch.where(scale > 0, scale, 1.0)), scale
+
+    def synthesise(self, spectra: Tensor, scale: Tensor | None, samples: int) -> Tensor:
+        tracks = self.stft.inverse(spectra, samples)
+        return tracks if scale is None else tracks * scale[:, None]
 
     def separate_spectrum(self, spectrum: Tensor) -> Tensor:
         """(batch, frames, bins, 2) -> (batch, tracks, frames, bins, 2). Float32, even under autocast."""

@@ -1,24 +1,22 @@
-# The bundled enhancer.
+# The bundled enhancer. It grew from the separator, with `--grow separator`.
 extends: separator
-model:
-  tracks: 1
-  bands: [[8, 8], [4, 16], [2, 64]]
+model: {tracks: 1}
 floor_db: -24
-spectral_weight: 0.5
-seconds: 1.5
-batch: 6
+grouping_weight: 0
+spectral_weight: 0.3
+seconds: 3
+batch: 5
 overlap_steps: 0
 mixing:
-  speed: [0.8, 1.25]
-  equalizer_db: 6
+  speed: [0.85, 1.2]
   lone: 0
-  partial: 0.1
+  partial: 0.07
   turns: 0
-  noise: 0.95
-  snr_db: [-7, 22]
-  speechless: 0.02
+  noise: 0.96
+  snr_db: [-7, 20]
+  speechless: 0.015
   babble: 0.08
-  room: 0.2
-  telephone: 0.15
-steps: 11500
+  room: 0.12
+  telephone: 0.1
+steps: 9000
 epoch_steps: 500

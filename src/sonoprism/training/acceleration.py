@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from sonoprism.fast.backward import fuse_for_training
 from sonoprism.model.layers import DualPathBlock, SelfAttention
 from sonoprism.model.network import TFLocoformer
 from sonoprism.training.recipe import Recipe
@@ -73,16 +74,18 @@ def autocast_dtype(precision: str, device: torch.device) -> torch.dtype:
 
 
 def accelerate(network: TFLocoformer, recipe: Recipe, device: torch.device) -> None:
+    fusing = device.type == "cpu" and recipe.engine == "fast" and not recipe.checkpoint_activations
+    blocks = nn.ModuleList(block for block in network.blocks if not (fusing and fuse_for_training(block)))
     swaps: dict[type, type] = {nn.Conv1d: ChannelsLastConv, nn.ConvTranspose1d: ChannelsLastTransposedConv}
     if device.type == "cpu" and autocast_dtype(recipe.precision, device) != torch.float32:
         swaps[SelfAttention] = ExplicitAttention
     if recipe.checkpoint_activations:
         swaps[DualPathBlock] = CheckpointedBlock
-    for module in network.blocks.modules():
+    for module in blocks.modules():
         padded = any(getattr(module, "padding", ()))  # only a user's own layer pads inside a convolution
         if type(module) in swaps and not padded:
             module.__class__ = swaps[type(module)]
-    if recipe.compile:
+    if recipe.compile and blocks:
         # The blocks share one graph, so this compiles far sooner than the whole network would.
-        for part in [network.encoder, *network.blocks, network.head]:
+        for part in [network.encoder, *blocks, network.head]:
             part.compile(dynamic=False)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from sonoprism.model.network import TFLocoformer
 from sonoprism.model.voiceprint import Voiceprint
 from sonoprism.training import losses
+from sonoprism.training.grouping import Grouping
 from sonoprism.training.recipe import Recipe
 
 MARGIN, SHARPNESS = 0.2, 30  # of the additive-margin softmax over voices
@@ -18,9 +19,19 @@ class Separation(nn.Module):
     def __init__(self, network: TFLocoformer, recipe: Recipe) -> None:
         super().__init__()
         self.network, self.recipe = network, recipe
+        self.grouping = Grouping(network.config) if recipe.grouping_weight else None
 
     def forward(self, mixture: Tensor, references: Tensor) -> Tensor:
-        return self.loss(self.network(mixture), references, mixture)
+        network = self.network
+        if self.grouping is None:
+            return self.loss(network(mixture), references, mixture)
+        spectrum, scale = network.analyse(mixture)
+        stages = [network.encoder(spectrum)]
+        for block in network.blocks:
+            stages.append(block(stages[-1]))
+        estimates = network.synthesise(network.head(stages[-1], spectrum).float(), scale, mixture.shape[-1])
+        grouping = self.grouping(stages[1:], network.stft, references)
+        return self.loss(estimates, references, mixture) + self.recipe.grouping_weight * grouping
 
     def loss(self, estimates: Tensor, references: Tensor, mixture: Tensor) -> Tensor:
         def keeping_scale(estimate: Tensor, reference: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Starting weights, the optimisers and the learning rate."""
+"""The optimisers and the learning rate."""
 
 from collections import defaultdict
 from typing import Any
@@ -6,22 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sonoprism.checkpoint.native import Network
 from sonoprism.training.recipe import Recipe, Schedule
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients for Muon
-
-
-def initialize(network: Network, method: str) -> None:
-    for name, parameter in network.named_parameters():
-        if method == "zero_branches":  # every block starts as the identity
-            if ".down." in name or ".out." in name:
-                nn.init.zeros_(parameter)
-        elif name.endswith("bias"):
-            nn.init.zeros_(parameter)
-        elif parameter.ndim > 1:
-            nn.init.xavier_uniform_(parameter)
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:

@@ -36,6 +36,7 @@ class Recipe(Settings):
     loss: Literal["snr", "si_snr", "multi_resolution"] | None = None  # by default, as the model keeps scale
     floor_db: float = -15  # of the snr loss
     spectral_weight: NonNegativeFloat = 0  # adds an error of compressed magnitudes to the snr loss
+    grouping_weight: NonNegativeFloat = 0  # adds a loss that sorts the blocks' tokens by talker
 
     seconds: Annotated[float, Field(ge=0.05, le=120)] = 4
     batch: PositiveInt = 4  # examples for each pass, over all ranks together
@@ -57,6 +58,7 @@ class Recipe(Settings):
     valid_items: PositiveInt = 200  # how many to mix when the validation data has no mixtures
 
     precision: Literal["auto", "float32", "bf16", "fp16"] = "float32"  # auto: bf16 where the hardware has it
+    engine: Literal["fast", "plain"] = "fast"  # fast: on a CPU, the blocks run on fused float32 kernels
     compile: bool = False
     checkpoint_activations: bool = False
     workers: NonNegativeInt | None = None  # processes that load data; by default none on a CPU

@@ -16,7 +16,8 @@ from sonoprism.training.recipe import Recipe
 
 FORMAT_VERSION = 1
 # These may change when a run resumes: they set its length or its speed, not what it learns from.
-FREE_SETTINGS = {"steps", "epochs", "minutes", "precision", "compile", "checkpoint_activations", "workers"}
+FREE_SETTINGS = {"steps", "epochs", "minutes"}
+FREE_SETTINGS |= {"precision", "engine", "compile", "checkpoint_activations", "workers"}
 
 
 @dataclass
@@ -56,8 +57,9 @@ class Run:
             key for key, value in self.recipe if key not in FREE_SETTINGS and value != getattr(saved, key)
         ]:
             raise RecipeError(
-                f"{self.folder} holds a run with another {', '.join(changed)}. Its own command resumes it, "
-                f"or start in a new folder with --init {self.model_path}."
+                f"{self.folder} holds a run with another {', '.join(changed)}. "
+                f"To resume it, give {self.folder / 'recipe.yaml'} as the recipe. "
+                f"To train it differently, start in a new folder with --init {self.model_path}."
             )
         return Progress(**state["progress"]), state["learner"]
 

@@ -15,8 +15,8 @@ from sonoprism.errors import DataError, RecipeError
 from sonoprism.model.config import ModelConfig
 from sonoprism.model.voiceprint import Voiceprint
 from sonoprism.training.objectives import Identification, Objective, Separation
-from sonoprism.training.optimizer import initialize
 from sonoprism.training.recipe import Recipe
+from sonoprism.training.starting import inherit, initialize
 
 VALID_SEED = 2**32  # fixed, so that runs with different seeds are scored on the same items
 
@@ -38,8 +38,13 @@ class Task:
     valid_count: int
 
 
-def prepare_task(recipe: Recipe, corpus: Corpus, network: Network | None = None) -> Task:
-    """`network` is the one to fine-tune. Without it, a new one is built from the recipe."""
+def prepare_task(
+    recipe: Recipe, corpus: Corpus, network: Network | None = None, donor: Network | None = None
+) -> Task:
+    """`network` is the one to fine-tune. Without it, a new one is built from the recipe.
+
+    The network takes over those weights of `donor` that fit it.
+    """
     config = network.config if network else recipe.model
     if config is None:
         raise RecipeError("This recipe has no model of its own. Name the one to fine-tune with --init.")
@@ -77,12 +82,15 @@ def prepare_task(recipe: Recipe, corpus: Corpus, network: Network | None = None)
         if network is None:
             network = build_network(config)
             initialize(network, recipe.initialization)
+        if donor:
+            inherit(network, donor)
         network.config = config
         if isinstance(network, Voiceprint):
             voices = LabelledVoices(mixer(train, corpus.train, 2), recipe.seed)
             trials = VoiceTrials(mixer(valid, corpus.valid, 2), VALID_SEED)
             return Task(recipe, Identification(network, voices.voices), voices, trials, recipe.valid_items)
+        objective = Separation(network, recipe)
     training = mixtures(train, corpus.train, network.config.tracks, recipe.seed, samples)
     validation = mixtures(valid, corpus.valid, network.config.tracks, VALID_SEED, None)
     count = len(valid.items) if isinstance(validation, StoredMixtures) else recipe.valid_items
-    return Task(recipe, Separation(network, recipe), training, validation, count)
+    return Task(recipe, objective, training, validation, count)
