@@ -20,6 +20,8 @@ from sonoprism.separation.tracking import Tracker
 SETS = {"turns": 8, "telephone": 6, "lively": 8, "monologue": 12, "overlap": 4}
 CHOICES = {
     "split": (0.3, 0.4, 0.45, 0.5, 0.6, 1),
+    "join": (0, 0.3, 1),
+    "at_once": (0.5, 1, 2),
     "same_voice": (0.25, 0.3, 0.35, 0.4, 0.45),
     "leak": (0.4, 0.55, 1),
     "reorder": (0.3, 0.7, 1.5),

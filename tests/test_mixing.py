@@ -78,6 +78,22 @@ def test_lone_talkers_pauses_and_dry_targets(speech):
     assert decibels(mixture, mixture - targets[0]) < 30
 
 
+def test_a_lone_talker_goes_on_in_another_recording(tmp_path):
+    time = np.arange(16000) / 8000
+    for speaker in "ab":
+        (tmp_path / speaker).mkdir()
+        for pitch in 300, 900:
+            soundfile.write(tmp_path / speaker / f"{pitch}.wav", 0.1 * np.sin(2 * np.pi * pitch * time), 8000)
+
+    def holds_both(seed, lone):
+        mixer = Mixer(load_manifest(tmp_path), Mixing(lone=lone), 8000, 8000)
+        spectrum = np.abs(np.fft.rfft(mixer.mix(np.random.default_rng(seed), 2)[1][0]))
+        return min(spectrum[300], spectrum[900]) > 0.1 * spectrum.max()
+
+    assert any(holds_both(seed, 1) for seed in range(10))
+    assert not any(holds_both(seed, 0) for seed in range(10))
+
+
 def test_speed_moves_the_pitch(tmp_path):
     (tmp_path / "a").mkdir()
     soundfile.write(tmp_path / "a" / "take.wav", voice(400, 2), 8000)

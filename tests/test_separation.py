@@ -16,7 +16,7 @@ from sonoprism import Enhancer, Separator, SonoprismError
 from sonoprism.audio import read_audio
 from sonoprism.separation.levels import fit_gains
 from sonoprism.separation.tracking import Tracker
-from sonoprism.separation.voices import Evidence, Tracking, Voices, best_orders
+from sonoprism.separation.voices import Evidence, Tracking, Voices, best_routes
 
 
 def duet(seconds, rate=RATE):
@@ -68,11 +68,23 @@ def test_a_brief_second_voice_gets_its_own_track():
     assert snr(oracle_separator().separate(voices.sum(0), RATE).sources, voices) > 35
 
 
-def test_a_voice_that_the_network_splits_is_rejoined_but_a_quiet_one_is_not():
-    def follow(tracks):
-        tracker = Tracker(RATE, partial(oracle_separator().embed, rate=RATE), Tracking())
-        return np.concatenate(list(tracker.follow([tracks])), axis=1)
+def follow(tracks):
+    tracker = Tracker(RATE, partial(oracle_separator().embed, rate=RATE), Tracking())
+    return np.concatenate(list(tracker.follow([tracks])), axis=1)
 
+
+@pytest.mark.parametrize("second", [0, 1])
+def test_a_change_of_track_within_a_phrase_is_undone_only_for_the_same_voice(second):
+    later = np.arange(15 * RATE) > 7.4 * RATE
+    tracks = np.stack([voice(0, 15) * ~later, voice(second, 15) * later])
+    assert snr(follow(tracks), tracks if second else np.stack([tracks.sum(0), 0 * later])) > 40
+
+
+def test_a_single_track_passes_through():
+    assert snr(follow(voice(0, 12)[None]), voice(0, 12)) > 100
+
+
+def test_a_voice_that_the_network_splits_is_rejoined_but_a_quiet_one_is_not():
     loud, quiet = voice(0, 12), 0.2 * voice(1, 12)
     assert snr(follow(np.stack([0.2 * loud, 0.8 * loud])), np.stack([loud, 0 * loud])) > 60
     assert snr(follow(np.stack([loud, quiet]))[1], quiet) > 60
@@ -85,7 +97,7 @@ def test_a_misleading_early_voiceprint_does_not_spoil_the_rest():
     prints[1] = prints[0]  # the second voice first sounds just like the first
     prints /= np.linalg.norm(prints, axis=1, keepdims=True)
     phrases = [Evidence(np.stack([p, 0 * p]), np.array([3.0, 0.0]), 5.0) for p in prints]
-    placed = best_orders(Voices.unknown(2), phrases, Tracking()).argmin(1)
+    placed = best_routes(Voices.unknown(2), phrases, Tracking())[:, 0]
     assert (placed[2:] ^ placed[0]).tolist() == speakers[2:]
 
 

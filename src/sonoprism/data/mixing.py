@@ -30,8 +30,11 @@ class Pool:
         self.clips, self.rate = clips, rate
         self.seconds = np.cumsum([item.samples / item.sample_rate for _, item in clips])
 
-    def cut(self, rng: Generator, samples: int) -> np.ndarray:
-        """Short recordings are joined until there is enough."""
+    def cut(self, rng: Generator, samples: int, spliced: bool = False) -> np.ndarray:
+        """Short recordings are joined until there is enough. If `spliced`, there are at least two."""
+        if spliced:
+            first = round(samples * rng.uniform(0.2, 0.8))
+            return np.concatenate([self.cut(rng, first), self.cut(rng, samples - first)])
         pieces, missing = [], samples
         while missing > 0:
             path, item = self.clips[np.searchsorted(self.seconds, rng.uniform(0, self.seconds[-1]))]
@@ -83,11 +86,12 @@ class Mixer:
         if not overlapped and rng.random() < self.mixing.speechless:
             return self._noise(rng, scene) * MIXTURE_RMS, targets
         activity = draw_activity(rng, self.mixing, tracks) | overlapped
+        # A lone talker goes on in another recording, since a change of tone must not start a new track.
+        spliced = tracks > 1 and not activity[1:].any()
         for track, speaker in enumerate(self.draw_speakers(rng, tracks)):
             if activity[track].any():
-                heard, target = self.voice(
-                    rng, scene, speaker, rng.uniform(*self.mixing.speed), activity[track]
-                )
+                speed = rng.uniform(*self.mixing.speed)
+                heard, target = self.voice(rng, scene, speaker, speed, activity[track], spliced)
                 gain = 10 ** (rng.uniform(-1, 1) * self.mixing.level_db / 20) if track else 1.0
                 speech += gain * heard
                 targets[track] = gain * target
@@ -102,10 +106,16 @@ class Mixer:
         )
 
     def voice(
-        self, rng: Generator, scene: Scene, speaker: int, speed: float, active: np.ndarray | None = None
+        self,
+        rng: Generator,
+        scene: Scene,
+        speaker: int,
+        speed: float,
+        active: np.ndarray | None = None,
+        spliced: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
         """One talker as the microphone hears them, at unit level while they talk, and the target for that."""
-        audio = self.speakers[speaker].cut(rng, self._length_at(speed))
+        audio = self.speakers[speaker].cut(rng, self._length_at(speed), spliced)
         level = effects.rms(audio)
         if active is not None and not active.all():
             audio *= np.interp(np.linspace(0, STEPS - 1, len(audio)), np.arange(STEPS), active).astype(

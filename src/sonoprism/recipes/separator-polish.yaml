@@ -1,8 +1,10 @@
-# A short last stage for a trained separator, named with --init: a low rate, and more lone talkers.
+# The bundled separator's last stage, with --init from `separator`: a falling rate, and more lone talkers.
 extends: separator
+grouping_weight: 0
 seed: 1
 overlap_steps: 0
-mixing: {lone: 0.3}
-optimizer: {rate: 0.0004, muon_rate: 0.001}
-schedule: {warmup: 30, cooldown: 0.8}
-steps: 2000
+mixing: {lone: 0.2, partial: 0.05, turns: 0.04}
+optimizer: {rate: 0.0005, muon_rate: 0.0012}
+schedule: {warmup: 30, cooldown: 1}
+steps: 3200
+epoch_steps: 800

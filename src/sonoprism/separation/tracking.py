@@ -16,12 +16,13 @@ from sonoprism.separation.activity import (
 )
 from sonoprism.separation.phrases import cut_phrases
 from sonoprism.separation.splits import Pair, loudest_pair, rejoining
-from sonoprism.separation.voices import Evidence, Tracking, Voices, best_orders
+from sonoprism.separation.voices import Evidence, Tracking, Voices, as_gains, best_routes
 
 Embed = Callable[[Audio], np.ndarray]  # (samples,) of one voice -> a unit vector
 
 SHORTEST_SPEECH = 0.2  # seconds; less has no usable voiceprint
 SHORTEST_REJOINED = 10.0  # seconds; in a shorter recording, one wrong join could empty a track
+LEAK_OVERLAP = 0.5  # a leak sounds beside its source for more than this share of its time
 FADE = 0.02  # seconds, where the order changes
 LEVEL_HALF_LIFE = 10.0  # seconds
 STEPS = 3  # phrases are placed this many times in each lookahead
@@ -56,7 +57,7 @@ class Tracker:
             if _samples(waiting) > lookahead * (1 + 1 / STEPS):
                 yield from self._release(waiting, lookahead)
         if self.voices is None and _samples(waiting) < SHORTEST_REJOINED * self.rate:
-            self.tracking = replace(self.tracking, split=np.inf)
+            self.tracking = replace(self.tracking, split=np.inf, join=np.inf)
         if waiting:
             yield from self._release(waiting, 0)
 
@@ -69,17 +70,17 @@ class Tracker:
                 phrase.evidence = self._listen(phrase, rejoining(pairs, index, count, self.tracking.split))
             evidence.append(phrase.evidence)
         voices = self.voices or Voices.unknown(count)
-        orders = best_orders(voices, evidence, self.tracking)
+        routes = best_routes(voices, evidence, self.tracking)
         if not voices.seconds.any():
-            orders = orders[:, _by_first_speech(evidence, orders)]
-        for heard, order in zip(evidence, orders, strict=True):
+            routes = np.argsort(_by_first_speech(evidence, routes))[routes]
+        for heard, route in zip(evidence, routes, strict=True):
             if _samples(waiting) <= keep:
                 break
             phrase = waiting.pop(0)
-            self.voices = voices = voices.after(heard, np.zeros(1, int), order[None], self.tracking.memory)
+            self.voices = voices = voices.after(heard, np.zeros(1, int), route[None], self.tracking.memory)
             self.level *= 0.5 ** (heard.seconds.max() / LEVEL_HALF_LIFE)
             gains = speaking(phrase.energies, self.level).max(1) | (not self.gate)
-            yield self._route(phrase.tracks, (phrase.merge * gains[:, None])[order])
+            yield self._route(phrase.tracks, as_gains(route) @ (phrase.merge * gains[:, None]))
 
     def _listen(self, phrase: Phrase, merge: Audio) -> Evidence:
         rejoined = not merge.diagonal().all()
@@ -99,8 +100,9 @@ class Tracker:
         self.main = int(phrase.energies.sum(1).argmax())
         # A leak must not teach a second track the same voice, or the voice would wander between the two.
         leaks = (prints * prints[self.main]).sum(1) > self.tracking.leak
+        leaks &= (active & active[self.main]).sum(1) > LEAK_OVERLAP * active.sum(1)
         leaks[self.main] = False
-        return Evidence(prints, np.where(leaks, 0, seconds), pause)
+        return Evidence(prints, np.where(leaks, 0, seconds), pause, FRAME * (active.sum(0) > 1).sum())
 
     def _voiceprints(self, tracks: Audio, active: np.ndarray) -> np.ndarray:
         """(tracks, size), from the active frames; zero for a track that has none."""
@@ -128,7 +130,7 @@ def _samples(phrases: list[Phrase]) -> int:
     return sum(phrase.tracks.shape[1] for phrase in phrases)
 
 
-def _by_first_speech(evidence: list[Evidence], orders: np.ndarray) -> np.ndarray:
+def _by_first_speech(evidence: list[Evidence], routes: np.ndarray) -> np.ndarray:
     """The output tracks, from the one that is first to have spoken for half a second."""
-    spoken = np.cumsum([heard.seconds[order] for heard, order in zip(evidence, orders, strict=True)], axis=0)
+    spoken = np.einsum("pot,pt->po", as_gains(routes), [heard.seconds for heard in evidence]).cumsum(0)
     return np.lexsort((-spoken[-1], (spoken < 0.5).sum(0)))
