@@ -6,5 +6,4 @@ overlap_steps: 0
 mixing: {lone: 0.2, partial: 0.05, turns: 0.04}
 optimizer: {rate: 0.0005, muon_rate: 0.0012}
 schedule: {warmup: 30, cooldown: 1}
-steps: 3200
-epoch_steps: 800
+steps: 3000
