@@ -3,7 +3,7 @@ extends: separator
 model: {tracks: 1}
 floor_db: -24
 grouping_weight: 0
-spectral_weight: 0.3
+spectral_weight: 0.15
 seconds: 3
 batch: 5
 overlap_steps: 0
