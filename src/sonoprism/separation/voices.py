@@ -22,10 +22,10 @@ class Tracking:
     same_voice: float = 0.35  # the likeness of voiceprints above which a phrase counts as the same voice
     doubt: float = 0.3  # how far from that a likeness must be to count in full
     new_voice: float = 1.4  # the cost of putting a voice on an empty track
-    reorder: float = 0.7  # the cost of departing from the network's order, in running speech
+    reorder: float = 1.5  # the cost of departing from the network's order, in running speech
     pause: float = 0.5  # seconds of pause over which that cost fades
     memory: float = 120.0  # seconds of speech over which a track forgets
-    split: float = 0.5  # the kinship above which two tracks of a phrase are one voice; 1 never rejoins
+    split: float = 0.6  # the kinship above which two tracks of a phrase are one voice; 1 never rejoins
     leak: float = 0.55  # the likeness to a phrase's loudest track above which another is taken for its leak
     join: float = 0.3  # the cost of finding that one voice has passed from track to track within a phrase
     at_once: float = 1.0  # what each second in which two tracks both speak adds to that cost
