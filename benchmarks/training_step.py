@@ -6,6 +6,7 @@ Usage: python benchmarks/training_step.py SPEAKERS [RECIPE [KEY=VALUE ...]]
 import multiprocessing
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
@@ -16,8 +17,6 @@ MODES = {
     BASELINE: ["engine=plain", "precision=float32", "compile=false"],
     "fast, float32": ["engine=fast", "precision=float32", "compile=false"],
     "fast, bf16": ["engine=fast", "precision=bf16", "compile=false"],
-    "plain, float32, compiled": ["engine=plain", "precision=float32", "compile=true"],
-    "plain, bf16, compiled": ["engine=plain", "precision=bf16", "compile=true"],
 }
 
 
@@ -35,7 +34,7 @@ def measure(mode, speakers, name, overrides):
     torch.set_num_threads(1)
     if mode != BASELINE:
         keep_freed_memory()
-    task = prepare_task(load_recipe(name, ["batch=4", *overrides, *MODES[mode]]), Corpus(speakers, speakers))
+    task = prepare_task(load_recipe(name, [*overrides, *MODES[mode]]), Corpus(speakers, speakers))
     cluster = Cluster(torch.device("cpu"))
     with patch("sonoprism.training.learner.accelerate") if mode == BASELINE else nullcontext():
         learner = Learner(task.objective, task.recipe, cluster)
@@ -54,8 +53,8 @@ def main(speakers, name="separator", *overrides):
     print("| Mode | Seconds a step | Speed | Loading data |\n| --- | --- | --- | --- |")
     seconds = {}
     for mode in MODES:
-        with multiprocessing.get_context("spawn").Pool(1) as pool:  # each with a fresh allocator
-            loading, learning = pool.apply(measure, (mode, Path(speakers), name, overrides))
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:  # a fresh allocator
+            loading, learning = pool.submit(measure, mode, Path(speakers), name, overrides).result()
         seconds[mode] = step = loading + learning
         print(f"| {mode} | {step:.2f} | {seconds[BASELINE] / step:.1f}x | {loading / step:.1%} |", flush=True)
 
