@@ -18,5 +18,5 @@ mixing:
   babble: 0.08
   room: 0.12
   telephone: 0.1
-steps: 9000
-epoch_steps: 500
+steps: 8000
+epoch_steps: 1500
