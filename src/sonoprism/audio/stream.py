@@ -35,10 +35,11 @@ def resample(audio: np.ndarray, from_rate: int, to_rate: int) -> np.ndarray:
 
 def fit_length(audio: Audio, samples: int) -> Audio:
     """Trim the last axis, or pad it with zeros."""
-    missing = samples - audio.shape[-1]
-    return (
-        np.pad(audio, [(0, 0)] * (audio.ndim - 1) + [(0, missing)]) if missing > 0 else audio[..., :samples]
-    )
+    if samples <= audio.shape[-1]:
+        return audio[..., :samples]
+    padded = np.zeros((*audio.shape[:-1], samples), audio.dtype)  # np.pad takes several times as long
+    padded[..., : audio.shape[-1]] = audio
+    return padded
 
 
 class SampleQueue:

@@ -14,13 +14,6 @@ def rms(audio: np.ndarray) -> float:
     return math.sqrt(audio @ audio / len(audio)) + 1e-9
 
 
-def fit_length(values: np.ndarray, length: int) -> np.ndarray:
-    """Cut, or pad with zeros. np.pad takes several times as long."""
-    fitted = np.zeros(length, values.dtype)
-    fitted[: len(values)] = values[:length]
-    return fitted
-
-
 def equalizer(rng: Generator, hertz: np.ndarray, spread_db: float) -> np.ndarray:
     """A random tilt with random bumps, and at times no bass."""
     knots = len(EQUALIZER_KNOTS_HZ)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
+from sonoprism.audio.stream import fit_length
 from sonoprism.data import effects, synthesis
 from sonoprism.data.activity import STEPS, draw_activity
 from sonoprism.data.manifest import Item, Manifest
@@ -42,7 +43,7 @@ class Pool:
             start = int(rng.integers(max(item.samples - wanted, 0) + 1))
             pieces.append(read_at_rate(path, item, self.rate, start, wanted))
             missing -= max(len(pieces[-1]), 1)
-        return effects.fit_length(np.concatenate(pieces), samples)
+        return fit_length(np.concatenate(pieces), samples)
 
 
 @dataclass(frozen=True)
@@ -174,7 +175,7 @@ class Mixer:
 
     def _colour(self, rng: Generator, scene: Scene, audio: np.ndarray, spread_db: float) -> np.ndarray:
         """Cutting or padding the spectrum to the example's size is what changes the speed."""
-        spectrum = effects.fit_length(fft.rfft(audio.astype(np.float32, copy=False)), len(self.hertz))
+        spectrum = fit_length(fft.rfft(audio.astype(np.float32, copy=False)), len(self.hertz))
         polarity = 1 if rng.random() < 0.5 else -1
         return spectrum * (effects.equalizer(rng, self.hertz, spread_db) * scene.band * polarity)
 

@@ -1,16 +1,14 @@
 """The dual-path block for processors."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sonoprism.errors import ModelError
-from sonoprism.fast.arithmetic import Norm, round_up
+from sonoprism.fast.arithmetic import Norm
 from sonoprism.fast.attention import Attention
 from sonoprism.fast.feed_forward import FeedForward
-from sonoprism.fast.workers import run_all
+from sonoprism.fast.workers import even_slices, run_all
 from sonoprism.model.layers import DualPathBlock, MacaronLayer, Residual, SelfAttention
 
 TILE = 1024  # positions
@@ -37,10 +35,8 @@ class FusedMacaron:
     def __call__(self, x: np.ndarray, out: np.ndarray) -> None:
         """Both are (batch, rows, length, dim), in any layout. They may be the same."""
         batch, rows, length, _ = x.shape
-        count = math.ceil(rows / max(1, TILE // length))
-        # The same number for each thread, with the larger tiles first, lets the threads finish together.
-        tiles = np.array_split(range(rows), min(rows, round_up(count, max(2, torch.get_num_threads()))))
-        parts = [(item, slice(tile[0], tile[-1] + 1)) for tile in tiles for item in range(batch)]
+        tiles = even_slices(rows, TILE // length, max(2, torch.get_num_threads()))
+        parts = [(item, tile) for tile in tiles for item in range(batch)]
 
         def run(index: int) -> None:
             part = parts[index]

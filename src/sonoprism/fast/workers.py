@@ -40,19 +40,14 @@ def run_all(task: Callable[[int], None], count: int) -> None:
             helper.result()
 
 
-def tiles(shape: tuple[int, ...], positions: int) -> list[tuple[slice, slice]]:
-    """Split (batch, rows, length, dim) into whole rows, or whole items, of about so many positions."""
-    batch, rows, length, _ = shape
-    threads = torch.get_num_threads()
+def even_slices(total: int, most: int, multiple: int) -> list[slice]:
+    """Cut range(total) into slices of up to `most`, and into a multiple of so many if it can.
 
-    def cut(total: int, most: int, multiple: int) -> list[slice]:
-        # The same number for each thread lets the threads finish together.
-        count = min(total, math.ceil(total / max(1, most) / multiple) * multiple)
-        return [slice(*ends) for ends in pairwise(total * i // count for i in range(count + 1))]
-
-    if rows * length <= positions and batch >= threads:
-        return [(items, slice(None)) for items in cut(batch, positions // (rows * length), threads)]
-    return [(slice(i, i + 1), part) for i in range(batch) for part in cut(rows, positions // length, threads)]
+    The same number for each thread, with the larger slices first, lets the threads finish together.
+    """
+    count = min(total, math.ceil(total / max(1, most) / multiple) * multiple)
+    size, larger = divmod(total, count)
+    return [slice(*ends) for ends in pairwise(i * size + min(i, larger) for i in range(count + 1))]
 
 
 def scratch(*sizes: int) -> list[int]:

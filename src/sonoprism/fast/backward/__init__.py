@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from sonoprism.fast import is_standard
 from sonoprism.fast.backward.attention import TrainedAttention
 from sonoprism.fast.backward.feed_forward import TrainedFeedForward
-from sonoprism.fast.workers import run_all, tiles
+from sonoprism.fast.workers import even_slices, run_all
 from sonoprism.model.layers import ConvSwiGLU, DualPathBlock, Residual, SelfAttention
 
 __all__ = ["fuse_for_training"]
@@ -40,6 +40,16 @@ def _residuals(module: nn.Module) -> list[Residual]:
     return [part for part in module.modules() if isinstance(part, Residual)]
 
 
+def _tiles(shape: tuple[int, ...]) -> list[tuple[slice, slice]]:
+    """Split (batch, rows, length, dim) into whole items if they fit in a tile, or else into whole rows."""
+    (batch, rows, length, _), threads = shape, torch.get_num_threads()
+    if rows * length <= TILE and batch >= threads:
+        return [(items, slice(None)) for items in even_slices(batch, TILE // (rows * length), threads)]
+    return [
+        (slice(i, i + 1), part) for i in range(batch) for part in even_slices(rows, TILE // length, threads)
+    ]
+
+
 class TrainedBlock(DualPathBlock):
     steps: dict[Residual, Step]
 
@@ -63,7 +73,7 @@ class Macaron(torch.autograd.Function):
             step.pack(*weights)
         out = x.new_empty(x.shape)
         source, result = (tensor.detach().numpy().swapaxes(1, rows) for tensor in (x, out))
-        ctx.rows, ctx.steps, ctx.tiles = rows, steps, tiles(source.shape, TILE)
+        ctx.rows, ctx.steps, ctx.tiles = rows, steps, _tiles(source.shape)
         inputs = [x.new_empty(len(steps), *source[part].shape) for part in ctx.tiles]
 
         def run(index: int) -> None:
