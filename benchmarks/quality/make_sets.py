@@ -14,6 +14,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from scipy.signal import fftconvolve
 
 from sonoprism.audio import read_audio, resample, write_audio
 from sonoprism.data.layouts import load_manifest, load_sounds
@@ -24,6 +25,7 @@ ITEMS = 200
 SHORTEST, LONGEST = 3 * RATE, 6 * RATE
 LEVEL = 0.03
 NOISE_DB = 10  # below the two voices together
+ROOM_SECONDS = 0.45
 CLIPS_PER_VOICE = 12
 PROMPT_VOICES = ("en_US_f_Allison", "fr_CA_f_June", "it_IT_m_Carlo", "ru_RU_f_IvrvoiceRU")
 WORD_LANGUAGES = ("ca", "da", "de", "el", "en", "fr", "gl", "lt", "nn", "ru", "sl", "uk", "wa")
@@ -75,17 +77,25 @@ def at_level(audio, decibels):
     return audio * (LEVEL * 10 ** (decibels / 20) / audio.std())
 
 
-def write_pairs(speech, output, noises=None):
-    """Two talkers at 16 kHz, fully overlapped and up to 5 dB apart: the pairs that make_mixtures.py draws."""
+def in_room(audio, random):
+    """With as much reverberation as direct sound."""
+    tail = random.randn(round(ROOM_SECONDS * RATE))
+    tail *= 1e-3 ** np.linspace(0, 1, len(tail))
+    return fftconvolve(audio, np.r_[1, np.zeros(60), tail / np.linalg.norm(tail)])[: len(audio)]
+
+
+def write_pairs(speech, output, noises=None, room=False, rate=RATE, items=ITEMS, seed=0, prefix=""):
+    """Two talkers, fully overlapped and up to 5 dB apart: the pairs that make_mixtures.py draws."""
     voices = defaultdict(list)
     for item in load_manifest(speech).items:
         if item.samples >= SHORTEST:
             voices[item.speaker].append(item.sources[0])
     voices = list(voices.values())
-    random, noise_random = np.random.RandomState(0), np.random.RandomState(1)
-    for index in range(ITEMS):
+    random, noise_random = np.random.RandomState(seed), np.random.RandomState(seed + 1)
+    for index in range(items):
         pair = [voices[n] for n in random.choice(len(voices), 2, replace=False)]
         clips = [read_clip(paths[random.randint(len(paths))], 0, LONGEST) for paths in pair]
+        clips = [in_room(clip, noise_random) if room else clip for clip in clips]
         samples, gap = min(map(len, clips)), random.uniform(-5, 5)
         sources = [at_level(clips[0][:samples], gap / 2), at_level(clips[1][:samples], -gap / 2)]
         mixture = sum(sources)
@@ -97,7 +107,7 @@ def write_pairs(speech, output, noises=None):
             mixture = mixture + noise * (mixture.std() / noise.std() * 10 ** (-NOISE_DB / 20))
         for name, audio in zip(("mix", "s1", "s2"), (mixture, *sources), strict=True):
             (output / name).mkdir(parents=True, exist_ok=True)
-            write_audio(output / name / f"{index:04}.wav", audio, RATE)
+            write_audio(output / name / f"{prefix}{index:04}.wav", resample(audio, RATE, rate), rate)
 
 
 def main():
@@ -114,8 +124,10 @@ def main():
 
     make_mixtures(speech, sets / "test-8k")
     make_mixtures(speech, sets / "enhance", "--noise", noise)
+    make_mixtures(speech, sets / "enhance-music", "--noise", corpus / "music/test")
     write_pairs(speech, sets / "test-16k")
     write_pairs(speech, sets / "test-16k-noise", load_sounds(noise).items)
+    write_pairs(speech, sets / "test-16k-room", room=True)
     write_outside_voices(arguments.share, sets / "voices")
     for kind in "sentences", "words":
         make_mixtures(sets / "voices" / kind, sets / f"outside-{kind}-8k")

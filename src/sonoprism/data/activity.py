@@ -31,3 +31,11 @@ def draw_activity(rng: Generator, mixing: Mixing, tracks: int) -> np.ndarray:
             active[turn % tracks, start:end] = True
             start, turn = end + rng.integers(-SHORTEST // 2, SHORTEST // 2), turn + 1
     return active
+
+
+def hand_over(rng: Generator, active: np.ndarray) -> np.ndarray:
+    """One more row: a new talker, who takes over the first track while another talks."""
+    busy = np.flatnonzero(active[1:].any(0))
+    later = np.arange(STEPS) >= rng.choice(busy)
+    resumed = np.roll(later, rng.integers(SHORTEST // 2)) & later
+    return np.stack([active[0] & ~later, *active[1:], active[0] & resumed])

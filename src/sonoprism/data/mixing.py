@@ -11,7 +11,7 @@ from scipy import fft
 
 from sonoprism.audio.stream import fit_length
 from sonoprism.data import effects, synthesis
-from sonoprism.data.activity import STEPS, draw_activity
+from sonoprism.data.activity import STEPS, draw_activity, hand_over
 from sonoprism.data.manifest import Item, Manifest
 from sonoprism.data.reading import read_at_rate
 from sonoprism.data.settings import Mixing
@@ -21,7 +21,7 @@ NOISE_SPEEDS = (0.6, 1.6)
 NOISE_EQUALIZER_DB = 9
 RECORDED_NOISE_SHARE = 0.7
 RECORDED_ROOM_SHARE = 0.3
-DIRECT_TO_REVERBERANT_DB = (0, 18)
+HALVING_DB = 5  # a voice this much noisier than `clean_db` is drawn half as often
 
 
 class Pool:
@@ -44,6 +44,12 @@ class Pool:
             pieces.append(read_at_rate(path, item, self.rate, start, wanted))
             missing -= max(len(pieces[-1]), 1)
         return fit_length(np.concatenate(pieces), samples)
+
+    def pause_depth(self) -> float:
+        """How many dB the quietest moments lie below the speech, which noise and reverberation both lower."""
+        frame = self.rate // 25
+        power = np.square(self.cut(np.random.default_rng(0), 300 * frame)).reshape(-1, frame).mean(1) + 1e-12
+        return float(10 * np.log10(power.mean() / np.percentile(power, 8)))
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,9 @@ class Mixer:
         self.speakers = [Pool(clips, rate) for clips in by_speaker.values()]
         # The root keeps talkative speakers from crowding out the rest.
         weights = np.sqrt([pool.seconds[-1] for pool in self.speakers])
+        if mixing.clean_db:
+            depths = np.array([pool.pause_depth() for pool in self.speakers])
+            weights *= 0.5 ** ((mixing.clean_db - depths).clip(0) / HALVING_DB)
         self.speaker_chances = weights / weights.sum()
         self.noises = [Pool([(item.sources[0], item)], rate) for item in noises]
 
@@ -89,13 +98,16 @@ class Mixer:
         activity = draw_activity(rng, self.mixing, tracks) | overlapped
         # A lone talker goes on in another recording, since a change of tone must not start a new track.
         spliced = tracks > 1 and not activity[1:].any()
-        for track, speaker in enumerate(self.draw_speakers(rng, tracks)):
-            if activity[track].any():
+        can_hand_over = self.mixing.handover and not overlapped and activity[1:].any()
+        if can_hand_over and len(self.speakers) > tracks and rng.random() < self.mixing.handover:
+            activity = hand_over(rng, activity)
+        for talker, speaker in enumerate(self.draw_speakers(rng, len(activity))):
+            if activity[talker].any():
                 speed = rng.uniform(*self.mixing.speed)
-                heard, target = self.voice(rng, scene, speaker, speed, activity[track], spliced)
-                gain = 10 ** (rng.uniform(-1, 1) * self.mixing.level_db / 20) if track else 1.0
+                heard, target = self.voice(rng, scene, speaker, speed, activity[talker], spliced)
+                gain = 10 ** (rng.uniform(-1, 1) * self.mixing.level_db / 20) if talker else 1.0
                 speech += gain * heard
-                targets[track] = gain * target
+                targets[talker % tracks] += gain * target
         mixture = self.degrade(rng, scene, speech)
         scale = MIXTURE_RMS / effects.rms(mixture)
         return mixture * scale, targets * scale
@@ -167,7 +179,7 @@ class Mixer:
         else:
             tail = synthesis.room_tail(rng, self.rate)
         reflections = fft.rfft(tail.astype(np.float32), self.size) * effects.equalizer(rng, self.hertz, 4)
-        gain = 10 ** (-rng.uniform(*DIRECT_TO_REVERBERANT_DB) / 20) / effects.rms(np.abs(reflections))
+        gain = 10 ** (-rng.uniform(*self.mixing.direct_db) / 20) / effects.rms(np.abs(reflections))
         return 1 + gain * reflections
 
     def _length_at(self, speed: float) -> int:

@@ -18,16 +18,21 @@ class Mixing(Settings):
     level_db: NonNegativeFloat = 5  # the largest gap between two talkers
     speed: tuple[PositiveFloat, PositiveFloat] = (1, 1)
     equalizer_db: NonNegativeFloat = 0  # the spread of each voice's random frequency response
+    clean_db: NonNegativeFloat = 0  # a voice whose pauses are less far below its speech is drawn less often
 
     lone: Chance = 0  # some tracks are silent
     partial: Chance = 0  # talkers start late or stop early
     turns: Chance = 0  # talkers alternate
+    handover: Chance = (
+        0  # of the examples with several tracks in use, those in which one passes to a new talker
+    )
 
     noise: Chance = 0
     snr_db: tuple[float, float] = (5, 30)
     speechless: Chance = 0  # noise alone, as in a long pause
     babble: Chance = 0  # of the noises, the share that is a crowd
     room: Chance = 0
+    direct_db: tuple[float, float] = (0, 18)  # the direct sound over the room's reverberation
     dry_targets: bool = False  # teach the model to remove the room as well
     telephone: Chance = 0
     coding: Chance = 0
@@ -36,6 +41,6 @@ class Mixing(Settings):
     def _check(self) -> Self:
         if self.lone + self.partial + self.turns > 1:
             raise ValueError("lone, partial and turns add up to more than 1")
-        if self.speed[0] > self.speed[1] or self.snr_db[0] > self.snr_db[1]:
-            raise ValueError("speed and snr_db are [lowest, highest]")
+        if any(low > high for low, high in (self.speed, self.snr_db, self.direct_db)):
+            raise ValueError("speed, snr_db and direct_db are [lowest, highest]")
         return self

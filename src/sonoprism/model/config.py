@@ -1,5 +1,7 @@
 """The settings that fix a network's shape and arithmetic."""
 
+from bisect import bisect
+from itertools import accumulate
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -24,7 +26,8 @@ class ModelConfig(BaseModel):
     # direct: 3x3 convolutions in and out, giving spectra (the authors' form)
     # mask:   1x1 layers in and out, giving complex masks
     # bands:  one token for each band of bins, giving complex filters over neighbouring frames
-    # gains:  one token for each band of magnitudes, giving a real gain for each bin
+    # gains:  one token for each band of magnitudes, giving a real gain for each bin. Phase features and a
+    #         complex filter, if set, are added for the bands that lie within `context_bins`
     form: Literal["direct", "mask", "bands", "gains"] = "direct"
     bands: tuple[tuple[PositiveInt, PositiveInt], ...] = ()  # (count, bins in each), from 0 Hz up
     filter_frames: PositiveInt = 1
@@ -57,6 +60,11 @@ class ModelConfig(BaseModel):
         """How many bins each token stands for, from 0 Hz up."""
         return [width for count, width in self.bands or [(self.bins, 1)] for _ in range(count)]
 
+    @property
+    def low_widths(self) -> list[int]:
+        """The same, for the tokens that lie within `context_bins`."""
+        return self.token_widths[: bisect(list(accumulate(self.token_widths)), self.context_bins)]
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         banded = self.form in ("bands", "gains")
@@ -74,7 +82,8 @@ class ModelConfig(BaseModel):
             or sum(n * w for n, w in self.bands) == self.bins - 1,
             "filter_frames must be odd": self.filter_frames % 2,
             "bands need form: bands or gains": banded or not self.bands,
-            "filter_frames and phase_features need form: bands": self.form == "bands"
+            "filter_frames and phase_features need form: bands, or context_bins": self.form == "bands"
+            or self.low_widths
             or not (self.filter_frames > 1 or self.phase_features),
             "context_bins need form: gains": self.form == "gains" or not self.context_bins,
             "context_bins can't exceed n_fft / 2": self.context_bins < self.bins,

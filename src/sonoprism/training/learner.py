@@ -14,6 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from sonoprism.data.examples import Examples
 from sonoprism.errors import RecipeError
+from sonoprism.fast import tune
 from sonoprism.model.network import TFLocoformer
 from sonoprism.training.acceleration import accelerate, autocast_dtype
 from sonoprism.training.cluster import Cluster
@@ -89,10 +90,12 @@ class Learner:
     @torch.no_grad()
     def validate(self, examples: Examples, count: int) -> dict[str, float]:
         """Mean scores of the averaged network. The ranks split the items, so each counts once."""
-        own = []
+        own, network = [], self.averaged
+        if isinstance(network, TFLocoformer) and self.recipe.engine == "fast":
+            network = tune(network)
         for index in range(self.cluster.rank, count, self.cluster.ranks):
             item = [torch.from_numpy(array)[None].to(self.cluster.device) for array in examples[index]]
-            own.append(self.objective.score(self.averaged, *item))
+            own.append(self.objective.score(network, *item))
         columns = defaultdict(list)
         for share in self.cluster.gather(own):
             for scores in share:

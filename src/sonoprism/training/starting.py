@@ -1,9 +1,13 @@
 """The weights that a run starts from."""
 
-from torch import nn
+from operator import ge
+
+from torch import Tensor, nn
 
 from sonoprism.checkpoint.native import Network
 from sonoprism.errors import RecipeError
+
+STACKED = {"up": 2, "qkv": 3}  # layers whose outputs are several equal parts
 
 
 def initialize(network: Network, method: str) -> None:
@@ -17,12 +21,25 @@ def initialize(network: Network, method: str) -> None:
             nn.init.xavier_uniform_(parameter)
 
 
+def widened(tensor: Tensor, place: Tensor, parts: int) -> Tensor:
+    """`place`, with each of the parts of `tensor` in the first corner of its own."""
+    old, new = (t.unflatten(0, (parts, -1)) for t in (tensor, place.clone()))
+    new[tuple(map(slice, old.shape))] = old
+    return new.flatten(0, 1)
+
+
 def inherit(network: Network, donor: Network) -> None:
-    """Copy each of the donor's tensors that has a place of the same name and shape."""
-    places = {name: tensor.shape for name, tensor in network.state_dict().items()}
-    fitting = {
-        name: tensor for name, tensor in donor.state_dict().items() if places.get(name) == tensor.shape
-    }
+    """Copy each of the donor's tensors that has a place of the same name and shape, or a wider layer."""
+    places = network.state_dict()
+    same_dim = getattr(network.config, "dim", 0) == getattr(donor.config, "dim", None)
+    fitting = {}
+    for name, tensor in donor.state_dict().items():
+        if (place := places.get(name)) is None:
+            continue
+        if place.shape == tensor.shape:
+            fitting[name] = tensor
+        elif same_dim and ".layer." in name and all(map(ge, place.shape, tensor.shape)):
+            fitting[name] = widened(tensor, place, STACKED.get(name.split(".")[-2], 1))
     if not fitting:
         raise RecipeError("None of the weights of --grow fit the recipe's model. Match its model.dim.")
     network.load_state_dict(fitting, strict=False)

@@ -1,0 +1,74 @@
+"""A recording that has been checked, and can be heard as one channel."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from sonoprism.audio.recording import Recording, Survey, downmix, open_recording
+from sonoprism.audio.spool import Spool
+from sonoprism.audio.stream import BLOCK_SECONDS, Audio
+
+# Called with (completed, total), in seconds of audio. The total is 0 if unknown. Raise to cancel.
+Progress = Callable[[float, float], None]
+
+
+@dataclass(frozen=True)
+class Source:
+    recording: Recording
+    survey: Survey
+
+    @classmethod
+    def open(
+        cls,
+        audio: Any,
+        rate: int | None = None,
+        *,
+        start: float = 0.0,
+        duration: float | None = None,
+        stream: int | None = None,
+        live: bool = False,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Reads it once through, so that a bad file fails before the slow work.
+
+        An iterator is spooled, so that it can be read again. If `live`, it is left unread instead.
+        """
+        recording, survey = open_recording(audio, rate, start, duration), Survey()
+        if live and not recording.channels:
+            return cls(recording, survey)
+        spool = None if recording.channels else Spool()
+        for block in recording.blocks():
+            survey.add(block)
+            if spool:
+                spool.append(block)
+            if progress:
+                progress(0.0, recording.seconds)
+        if spool:
+            blocks = partial(spool.blocks, BLOCK_SECONDS * recording.rate)
+            recording = replace(recording, blocks=blocks, channels=spool.rows)
+        return cls(recording, survey)
+
+    @property
+    def live(self) -> bool:
+        """Whether it can be read only once, and its end is unknown."""
+        return not self.recording.channels
+
+    @property
+    def seconds(self) -> float:
+        """The exact length, or 0 if it is live."""
+        return 0.0 if self.live else self.survey.samples / self.recording.rate
+
+    @property
+    def notices(self) -> list[str]:
+        """What a user should know of how it was read."""
+        return []
+
+    def mono(self, channel: int | None) -> Iterator[Audio]:
+        """(1, n) blocks of one channel; or of their average, unless that would cancel the sound."""
+        for block in self.recording.blocks():
+            if self.live and not np.any(self.survey.energies):
+                self.survey.add(block)  # a live stream is judged by its first sound
+            yield downmix(block, channel or self.survey.rescue_channel())
