@@ -15,6 +15,7 @@ Example = tuple[np.ndarray, ...]
 
 VOICE_SPEEDS = (0.87, 1.0, 1.15)  # each makes a new speaker out of a real one
 LEAK_DB = (-30, -10)  # another talker, as left behind by a separator
+TRIAL_SPEAKERS, TRIAL_UTTERANCES = 12, 4  # 1,128 pairs for the price of 48 embeddings
 
 
 class Examples(Protocol):
@@ -94,15 +95,16 @@ class LabelledVoices:
 
 @dataclass(frozen=True)
 class VoiceTrials:
-    """Two utterances by one speaker, then one by another."""
+    """A few utterances by each of a few speakers, and the number of each one's speaker."""
 
     mixer: Mixer
     seed: int
 
     def __getitem__(self, index: int) -> Example:
         rng = np.random.default_rng([self.seed, index])
-        a, b = self.mixer.draw_speakers(rng, 2)
-        return tuple(_utterance(self.mixer, rng, *pair, 1) for pair in [(a, b), (a, b), (b, a)])
+        group = self.mixer.draw_speakers(rng, min(TRIAL_SPEAKERS, len(self.mixer.speakers)))
+        pairs = np.stack([group, np.roll(group, 1)], axis=1).repeat(TRIAL_UTTERANCES, axis=0)
+        return np.stack([_utterance(self.mixer, rng, own, other, 1) for own, other in pairs]), pairs[:, 0]
 
 
 @dataclass(frozen=True)

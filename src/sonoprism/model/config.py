@@ -106,3 +106,4 @@ class VoiceprintConfig(BaseModel):
     channels: PositiveInt = 192
     blocks: PositiveInt = 4
     size: PositiveInt = 128
+    pattern_channels: NonNegativeInt = 0  # of 2-D convolutions on a finer spectrum; 0 for none

@@ -70,10 +70,21 @@ class Identification(nn.Module):
         own = voice[:, None] == torch.arange(len(self.centres), device=voice.device)
         return F.cross_entropy(SHARPNESS * (cosines - MARGIN * own), voice)
 
-    def score(self, network: nn.Module, *trial: Tensor) -> dict[str, float]:
-        anchor, same, other = network(torch.cat(trial))
-        lead = anchor @ same - anchor @ other
-        return {"loss": F.softplus(-10 * lead).item(), "error_rate": float(lead <= 0)}
+    def score(self, network: nn.Module, speech: Tensor, voices: Tensor) -> dict[str, float]:
+        """Over all pairs of one group of utterances, (1, utterances, samples)."""
+        embeddings = network(speech[0])
+        first, second = torch.triu_indices(len(embeddings), len(embeddings), 1, device=speech.device)
+        cosines, same = (embeddings[first] * embeddings[second]).sum(1), voices[0, first] == voices[0, second]
+        leads = cosines[same, None] - cosines[~same]
+        error_rate = equal_error_rate(cosines, same)
+        return {"loss": F.softplus(-10 * leads).mean().item(), "error_rate": error_rate}
+
+
+def equal_error_rate(scores: Tensor, same: Tensor) -> float:
+    """The error at the threshold that misses as large a share of the same pairs as it admits of the others."""
+    ranked = same[scores.argsort()]
+    missed, admitted = ranked.cumsum(0) / ranked.sum(), 1 - (~ranked).cumsum(0) / (~ranked).sum()
+    return ((missed + admitted) / 2)[(missed - admitted).abs().argmin()].item()
 
 
 Objective = Separation | Identification
