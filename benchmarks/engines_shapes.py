@@ -6,7 +6,7 @@ from sonoprism.checkpoint import load_network
 from sonoprism.checkpoint.catalogue import DEFAULT_ENHANCER, DEFAULT_SEPARATOR, OFFICIAL, bundled_path
 from sonoprism.model.config import ModelConfig
 from sonoprism.model.network import TFLocoformer
-from sonoprism.training.recipe import load_recipe
+from sonoprism.training.recipe_files import load_recipe
 
 SHAPES = [*OFFICIAL, "explainer", DEFAULT_SEPARATOR, DEFAULT_ENHANCER]
 

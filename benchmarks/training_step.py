@@ -28,7 +28,7 @@ def measure(mode, speakers, name, overrides):
     from sonoprism.training.cluster import Cluster
     from sonoprism.training.learner import Learner
     from sonoprism.training.loop import load_batches
-    from sonoprism.training.recipe import load_recipe
+    from sonoprism.training.recipe_files import load_recipe
     from sonoprism.training.task import Corpus, prepare_task
 
     torch.set_num_threads(1)

@@ -13,7 +13,8 @@ from sonoprism.model.stft import STFT
 from sonoprism.training import losses
 from sonoprism.training.grouping import Grouping
 from sonoprism.training.optimizer import orthogonalize, rate_factor
-from sonoprism.training.recipe import Schedule, load_recipe, recipe_names
+from sonoprism.training.recipe import Schedule
+from sonoprism.training.recipe_files import load_recipe, recipe_names
 
 
 def test_both_of_the_papers_losses_match_espnet():

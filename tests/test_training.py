@@ -20,7 +20,7 @@ from sonoprism.errors import DataError, RecipeError
 from sonoprism.training.cluster import Cluster
 from sonoprism.training.learner import Learner
 from sonoprism.training.loop import train
-from sonoprism.training.recipe import load_recipe
+from sonoprism.training.recipe_files import load_recipe
 from sonoprism.training.task import Corpus, prepare_task
 
 CPU = Cluster(torch.device("cpu"))

@@ -7,7 +7,7 @@ import soundfile
 import torch
 
 from sonoprism.data.examples import Batches
-from sonoprism.training.recipe import load_recipe
+from sonoprism.training.recipe_files import load_recipe
 from sonoprism.training.task import Corpus, prepare_task
 
 TINY = [

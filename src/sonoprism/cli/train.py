@@ -49,7 +49,7 @@ def train(
     from sonoprism.devices import resolve_device, using_threads
     from sonoprism.training import loop
     from sonoprism.training.acceleration import keep_freed_memory
-    from sonoprism.training.recipe import load_recipe
+    from sonoprism.training.recipe_files import load_recipe
     from sonoprism.training.task import Corpus, prepare_task
 
     if init and grow:
