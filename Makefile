@@ -1,34 +1,52 @@
-PYTHON ?= python3
-BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# The demo runs on the Python in .python-version or any later one. The tests and checks need that very one.
+DEV_VERSION := $(shell cat .python-version)
+version_of = $(shell $(1) -c 'import sys; print("%d.%d" % sys.version_info[:2])' 2>/dev/null)
+PYTHON ?= $(if $(call version_of,python$(DEV_VERSION)),python$(DEV_VERSION),python3)
+VERSION := $(call version_of,$(PYTHON))
+OLDER := $(firstword $(shell printf '%s\n' $(DEV_VERSION) $(or $(VERSION),0) | sort -V))
+ADVICE := $(PYTHON) $(if $(VERSION),is $(VERSION),does not run). \
+	Install python$(DEV_VERSION), or give its path as PYTHON=PATH
+
+# A demo on a later Python leaves .venv to the tests.
+VENV := .venv$(addprefix -,$(filter-out $(DEV_VERSION),$(VERSION)))
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 EXTRAS = $(shell $(BIN)/python -c 'import tomllib; \
 	print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"], sep=",")')
 
-.PHONY: demo test test-slow check
+.PHONY: demo test test-slow check recent-python dev-python
+.NOTPARALLEL:
 
-demo: .venv/.base-installed
+demo: recent-python $(VENV)/.base-installed
 	$(BIN)/python examples/demo.py
 
-test: .venv/.extras-installed
+test: dev-python $(VENV)/.extras-installed
 	$(BIN)/pytest
 
-test-slow: .venv/.extras-installed
+test-slow: dev-python $(VENV)/.extras-installed
 	$(BIN)/pytest -m slow
 
-check: .venv/.extras-installed
+check: dev-python $(VENV)/.extras-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
 
-$(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or later: set PYTHON")'
-	$(PYTHON) -m venv --clear .venv
+recent-python:
+	$(if $(filter $(DEV_VERSION),$(OLDER)),,$(error This needs Python $(DEV_VERSION) or later, and $(ADVICE)))
 
-.venv/.base-installed: pyproject.toml constraints.txt | $(BIN)/python
+dev-python:
+	$(if $(filter $(DEV_VERSION),$(VERSION)),,$(error This needs Python $(DEV_VERSION), \
+		the latest that onnxruntime and ray are built for, and $(ADVICE)))
+
+# Named with its version, so that an environment made by another Python is replaced.
+$(BIN)/python$(VERSION):
+	$(PYTHON) -m venv --clear $(VENV)
+
+$(VENV)/.base-installed: pyproject.toml | $(BIN)/python$(VERSION)
 	$(INSTALL) -e .
 	@touch $@
 
-.venv/.extras-installed: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.extras-installed: pyproject.toml | $(BIN)/python$(VERSION)
 	$(INSTALL) -e '.[$(EXTRAS)]'
-	@touch $@ .venv/.base-installed
+	@touch $@ $(VENV)/.base-installed
