@@ -3,31 +3,44 @@
 PyAV is imported only when a file is opened, so that arrays need no codecs.
 """
 
+import warnings
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
+from sonoprism.audio.arrays import as_array, as_audio
 from sonoprism.audio.stream import Audio, resample
+from sonoprism.errors import AudioError, naming
 
 __all__ = ["Audio", "read_audio", "resample", "write_audio"]
 
 
-def read_audio(path: str | PathLike[str]) -> tuple[Audio, int]:
-    """The whole of a file's sound, (channels, samples), and its sample rate."""
+def read_audio(path: str | PathLike[str], *, stream: int | None = None) -> tuple[Audio, int]:
+    """The whole of a file's sound, (channels, samples), and its sample rate. Notices come as warnings."""
     from sonoprism.audio.reader import AudioFile
 
-    file = AudioFile(path)
-    return np.concatenate(list(file.blocks()), axis=1), file.rate
+    file = AudioFile(path, stream=stream)
+    audio = np.concatenate(list(file.blocks()), axis=1)
+    for notice in file.notices():
+        warnings.warn(f"{path}: {notice}", stacklevel=2)
+    return audio, file.rate
 
 
-def write_audio(path: str | PathLike[str], audio: np.ndarray, rate: int) -> None:
+def write_audio(
+    path: str | PathLike[str], audio: np.ndarray, rate: int, *, layout: str | None = None
+) -> None:
     """Write (samples,) or (channels, samples) in the format that the suffix names.
 
-    WAV is 32-bit float. The other formats clip at full scale.
+    Integers are scaled to full scale 1. WAV is 32-bit float. The other formats clip at full scale.
+    `layout` says where the channels play, as "5.1".
     """
     from sonoprism.audio.writer import AudioWriter
 
-    audio = np.atleast_2d(np.asarray(audio, np.float32))
-    with AudioWriter(Path(path), rate, len(audio)) as writer:
-        writer.write(audio)
+    with naming(path):
+        array = as_array(audio)
+        if array.dtype.kind != "f" and array.itemsize > 4 and np.abs(array).max(initial=0) > 1:
+            raise AudioError(f"{array.dtype} has no full scale; pass int16, int32 or floats")
+        samples = as_audio(array)
+    with AudioWriter(Path(path), rate, len(samples), layout=layout) as writer:
+        writer.write(samples)

@@ -32,20 +32,26 @@ LENGTH_SLACK = 0.15  # headers count a codec's padding in different ways
 class AudioFile:
     """The first sound in an audio or video file. Each call of `blocks` decodes it afresh."""
 
-    def __init__(self, path: str | PathLike[str], headerless_rate: int | None = None) -> None:
+    def __init__(
+        self, path: str | PathLike[str], headerless_rate: int | None = None, stream: int | None = None
+    ) -> None:
         self.path = Path(path)
         # An open file, with no protocol allowed, keeps FFmpeg from following a playlist.
         self.options = {"protocol_whitelist": "none"}
         with self._open() as container:
             if not container.streams.audio:
                 raise AudioError("it has no audio stream")
-            codec = container.streams.audio[0].codec_context
+            self.stream = stream or 1
+            self.streams = [sound.codec_context.layout.name for sound in container.streams.audio]
+            self.index = self.stream - 1
+            codec = container.streams.audio[self.index].codec_context
             self.format = container.format.name.split(",")[0]
             if codec is None or not codec.rate or not codec.channels:
                 raise AudioError("it is not audio that can be decoded")
             if codec.codec_tag in G721_TAGS:
                 raise AudioError("G.721 can't be decoded; convert it to PCM first")
             self.rate, self.channels = codec.rate, codec.channels
+            self.layout = None if codec.layout.channels[0].name == "NONE" else codec.layout.name
             if self.format in HEADERLESS:
                 if not headerless_rate:
                     raise AudioError("it has no header; give its sample rate with --input-rate")
@@ -61,6 +67,9 @@ class AudioFile:
             )
             reference = container.metadata.get("time_reference", "")
             self.timecode = int(reference) if reference.isdecimal() else None  # BWF: samples since midnight
+
+    def notices(self) -> list[str]:
+        return []
 
     def blocks(self, start: int = 0, samples: int | None = None) -> Iterator[Audio]:
         """(channels, n) blocks from sample `start`, to the end or for `samples`."""
@@ -104,7 +113,7 @@ class AudioFile:
                         raise AudioError(f"it is truncated or damaged ({error.strerror})") from error
 
     def _decode(self, container: InputContainer) -> Iterator[av.AudioFrame]:
-        stream = container.streams.audio[0]
+        stream = container.streams.audio[self.index]
         reached, failed = 0.0, False  # the latest time in any stream; whether the last packet was bad
         for packet in container.demux():
             if packet.stream_index == stream.index:
@@ -130,7 +139,7 @@ class AudioFile:
 
     def _frames(self, container: InputContainer) -> Iterator[tuple[float | None, Audio]]:
         """Each frame's time and samples. Joined files may change their rate or channels midway."""
-        layout = container.streams.audio[0].codec_context.layout
+        layout = container.streams.audio[self.index].codec_context.layout
         decoded = self._decode(container)
         for _, run in groupby(decoded, lambda f: (f.rate, f.layout.nb_channels, f.format.name)):
             converter = av.AudioResampler("fltp", layout, self.rate)
@@ -144,7 +153,7 @@ class AudioFile:
     ) -> Iterator[Audio]:
         """Fill gaps with silence and trim overlaps, so that each sample sits at its timestamp."""
         follows = self.has_picture or self.format in MAY_HAVE_GAPS
-        stream = container.streams.audio[0]
+        stream = container.streams.audio[self.index]
         end = round(((stream.start_time or 0) + (stream.duration or 0)) * float(stream.time_base) * self.rate)
         end -= round(self.origin * self.rate)
         jitter, clock = START_JITTER, 0.0

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
-
-from sonoprism.audio.recording import Recording, Survey, downmix, open_recording
+from sonoprism.audio.channels import Survey, downmix, mix
+from sonoprism.audio.recording import Recording, open_recording
 from sonoprism.audio.spool import Spool
 from sonoprism.audio.stream import BLOCK_SECONDS, Audio
 
@@ -36,7 +35,8 @@ class Source:
 
         An iterator is spooled, so that it can be read again. If `live`, it is left unread instead.
         """
-        recording, survey = open_recording(audio, rate, start, duration), Survey()
+        recording = open_recording(audio, rate, start, duration, stream)
+        survey = Survey(recording.rate, recording.layout)
         if live and not recording.channels:
             return cls(recording, survey)
         spool = None if recording.channels else Spool()
@@ -48,7 +48,8 @@ class Source:
                 progress(0.0, recording.seconds)
         if spool:
             blocks = partial(spool.blocks, BLOCK_SECONDS * recording.rate)
-            recording = replace(recording, blocks=blocks, channels=spool.rows)
+            seconds = spool.samples / recording.rate
+            recording = replace(recording, blocks=blocks, channels=spool.rows, seconds=seconds)
         return cls(recording, survey)
 
     @property
@@ -64,11 +65,25 @@ class Source:
     @property
     def notices(self) -> list[str]:
         """What a user should know of how it was read."""
-        return []
+        return self.recording.notices()
 
-    def mono(self, channel: int | None) -> Iterator[Audio]:
-        """(1, n) blocks of one channel; or of their average, unless that would cancel the sound."""
+    @property
+    def chosen_channel(self) -> int | None:
+        """The channel, counted from 1, that `mono()` gives, if it takes one of several and not an average."""
+        heard = self.survey.heard
+        return heard[0] if len(heard) == 1 < self.survey.channels else None
+
+    def downmix_notices(self) -> list[str]:
+        """What a user should know if `mono()` leaves channels out."""
+        heard = self.survey.heard
+        if len(heard) == self.survey.channels:
+            return []
+        which = f"channel{'s' * (len(heard) > 1)} {', '.join(map(str, heard))}"
+        return [f"took {which} of {self.survey.channels}, as {self.survey.reason}; --channel takes another"]
+
+    def mono(self, channel: int | None = None) -> Iterator[Audio]:
+        """(1, n) blocks of one channel, counted from 1; or the average of those that `Survey` picks."""
         for block in self.recording.blocks():
-            if self.live and not np.any(self.survey.energies):
-                self.survey.add(block)  # a live stream is judged by its first sound
-            yield downmix(block, channel or self.survey.rescue_channel())
+            if self.live:
+                self.survey.add(block)  # it is judged by all that has come so far
+            yield mix(block, self.survey.heard) if channel is None else downmix(block, channel)

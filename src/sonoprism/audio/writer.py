@@ -10,7 +10,7 @@ import av
 import numpy as np
 import soxr
 
-from sonoprism.audio.stream import BLOCK_SECONDS, MAX_CHANNELS, Audio
+from sonoprism.audio.stream import BLOCK_SECONDS, MAX_CHANNELS, Audio, check_limits
 from sonoprism.errors import AudioError, naming
 
 
@@ -45,19 +45,35 @@ def find_format(name: str, channels: int) -> Format:
     return FORMATS[name]
 
 
+def _written_layout(layout: str | None, channels: int) -> str:
+    if layout is not None:
+        try:
+            stated = av.AudioLayout(layout).nb_channels
+        except ValueError as error:
+            raise AudioError(f"{layout!r} is not a channel layout, such as '5.1' or 'FL+FR+FC'") from error
+        if stated != channels:
+            raise AudioError(f"the layout {layout} has {stated} channels, and the audio has {channels}")
+    # MP3 and Opus take no other names. "3c" would be FFmpeg's default for three, which has an LFE.
+    return {1: "mono", 2: "stereo"}.get(channels) or layout or f"{channels} channels"
+
+
 class AudioWriter:
     """Writes the format that the suffix names, at the nearest rate that it allows.
 
-    `timecode` is BWF's count of samples since midnight.
+    `timecode` is BWF's count of samples since midnight. `layout` is FFmpeg's name for where the channels
+    play, as "5.1" or "FL+FR+FC". Without one, a WAV states none, and a FLAC has the format's usual order.
     """
 
-    def __init__(self, path: Path, rate: int, channels: int, timecode: int | None = None) -> None:
+    def __init__(
+        self, path: Path, rate: int, channels: int, timecode: int | None = None, layout: str | None = None
+    ) -> None:
         self.path, self.channels, self.written = path, channels, 0
-        self.layout = f"{channels}c" if channels <= 8 else f"{channels} channels"
         with self._reporting():
             name = path.suffix[1:].lower()
             format = find_format(name, channels)
-            self.rate = format.nearest_rate(rate)
+            check_limits(rate, channels, 0)
+            self.layout = _written_layout(layout, channels)
+            self.rate = format.nearest_rate(int(rate))
             self.resampler = soxr.ResampleStream(rate, self.rate, channels) if self.rate != rate else None
             options = {"rf64": "auto", "write_bext": str(int(timecode is not None))} if name == "wav" else {}
             self.container = av.open(path, "w", name, container_options=options)
