@@ -12,7 +12,8 @@ SHORTEST = STEPS // 6
 def draw_activity(rng: Generator, mixing: Mixing, tracks: int) -> np.ndarray:
     """(tracks, STEPS), true where a track talks."""
     active = np.ones((tracks, STEPS), bool)
-    kind = np.searchsorted(np.cumsum([mixing.lone, mixing.partial, mixing.turns]), rng.random(), "right")
+    shares = [mixing.lone, mixing.partial, mixing.turns, mixing.interjection]
+    kind = np.searchsorted(np.cumsum(shares), rng.random(), "right")
     if kind == 0:
         active[rng.integers(1, max(tracks, 2)) :] = False
         if rng.random() < 0.5:  # a pause must not start a new track
@@ -30,6 +31,11 @@ def draw_activity(rng: Generator, mixing: Mixing, tracks: int) -> np.ndarray:
             end = start + rng.integers(SHORTEST, 3 * STEPS // 4)
             active[turn % tracks, start:end] = True
             start, turn = end + rng.integers(-SHORTEST // 2, SHORTEST // 2), turn + 1
+    elif kind == 3:
+        active[1:] = False
+        for track in active[1:]:
+            for start in rng.integers(STEPS - SHORTEST // 2, size=rng.integers(1, 3)):
+                track[start : start + rng.integers(SHORTEST // 2, 3 * SHORTEST // 2)] = True
     return active
 
 

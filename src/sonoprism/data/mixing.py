@@ -21,6 +21,7 @@ NOISE_SPEEDS = (0.6, 1.6)
 NOISE_EQUALIZER_DB = 9
 RECORDED_NOISE_SHARE = 0.7
 RECORDED_ROOM_SHARE = 0.3
+FAINT_FACTOR = 4
 HALVING_DB = 5  # a voice this much noisier than `clean_db` is drawn half as often
 
 
@@ -101,11 +102,12 @@ class Mixer:
         can_hand_over = self.mixing.handover and not overlapped and activity[1:].any()
         if can_hand_over and len(self.speakers) > tracks and rng.random() < self.mixing.handover:
             activity = hand_over(rng, activity)
+        gap_db = self.mixing.level_db * (FAINT_FACTOR if rng.random() < self.mixing.faint else 1)
         for talker, speaker in enumerate(self.draw_speakers(rng, len(activity))):
             if activity[talker].any():
                 speed = rng.uniform(*self.mixing.speed)
                 heard, target = self.voice(rng, scene, speaker, speed, activity[talker], spliced)
-                gain = 10 ** (rng.uniform(-1, 1) * self.mixing.level_db / 20) if talker else 1.0
+                gain = 10 ** (rng.uniform(-1, 1) * gap_db / 20) if talker else 1.0
                 speech += gain * heard
                 targets[talker % tracks] += gain * target
         mixture = self.degrade(rng, scene, speech)
@@ -130,10 +132,12 @@ class Mixer:
         """One talker as the microphone hears them, at unit level while they talk, and the target for that."""
         audio = self.speakers[speaker].cut(rng, self._length_at(speed), spliced)
         level = effects.rms(audio)
+        if rng.random() < self.mixing.laughs:
+            laugh = synthesis.laugh(rng, audio, self.rate)
+            start = rng.integers(len(audio) - len(laugh) + 1)
+            audio[start : start + len(laugh)] = laugh * (level * rng.uniform(0.4, 2.5) / effects.rms(laugh))
         if active is not None and not active.all():
-            audio *= np.interp(np.linspace(0, STEPS - 1, len(audio)), np.arange(STEPS), active).astype(
-                np.float32
-            )
+            audio *= np.interp(np.linspace(0, STEPS - 1, len(audio)), np.arange(STEPS), active)
         spectrum = self._colour(rng, scene, audio, self.mixing.equalizer_db)
         heard = self._waveform(spectrum * self._room(rng) if scene.reverberant else spectrum)
         target = self._waveform(spectrum) if scene.reverberant and self.mixing.dry_targets else heard

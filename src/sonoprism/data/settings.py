@@ -16,6 +16,7 @@ class Mixing(Settings):
 
     remix: bool = False  # mix a corpus's sources afresh, although it has mixtures
     level_db: NonNegativeFloat = 5  # the largest gap between two talkers
+    faint: Chance = 0  # the gap may be four times as large
     speed: tuple[PositiveFloat, PositiveFloat] = (1, 1)
     equalizer_db: NonNegativeFloat = 0  # the spread of each voice's random frequency response
     clean_db: NonNegativeFloat = 0  # a voice whose pauses are less far below its speech is drawn less often
@@ -23,9 +24,9 @@ class Mixing(Settings):
     lone: Chance = 0  # some tracks are silent
     partial: Chance = 0  # talkers start late or stop early
     turns: Chance = 0  # talkers alternate
-    handover: Chance = (
-        0  # of the examples with several tracks in use, those in which one passes to a new talker
-    )
+    interjection: Chance = 0  # one talks throughout, and the others say a word or two
+    handover: Chance = 0  # where several tracks are in use, one of them passes to a new talker
+    laughs: Chance = 0  # of the voices, those that break into a synthetic laugh
 
     noise: Chance = 0
     snr_db: tuple[float, float] = (5, 30)
@@ -39,8 +40,8 @@ class Mixing(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.lone + self.partial + self.turns > 1:
-            raise ValueError("lone, partial and turns add up to more than 1")
+        if self.lone + self.partial + self.turns + self.interjection > 1:
+            raise ValueError("lone, partial, turns and interjection add up to more than 1")
         if any(low > high for low, high in (self.speed, self.snr_db, self.direct_db)):
             raise ValueError("speed, snr_db and direct_db are [lowest, highest]")
         return self

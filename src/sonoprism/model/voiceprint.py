@@ -10,6 +10,7 @@ from sonoprism.model.stft import STFT
 MEL_BREAK_HZ = 700.0
 POWER_FLOOR = 1e-3  # of the mean power, so that the depth of a pause carries no weight
 PATTERN_BANDS, PATTERN_FLOOR = 80, 1e-4  # enough to show harmonics, and the faint treble
+PATTERN_LAYERS = 5
 
 
 def mel_filters(config: VoiceprintConfig, bands: int) -> Tensor:
@@ -39,7 +40,7 @@ class Patterns(nn.Module):
 
         self.register_buffer("filters", mel_filters(config, PATTERN_BANDS), persistent=False)
         self.first = unit(1, width, 5, (2, 2))
-        self.blocks = nn.ModuleList([unit(width, width, 3, (1, 2)), *(unit(width, width, 3, (1, 1)) for _ in range(2))])
+        self.blocks = nn.ModuleList(unit(width, width, 3, (1, 1 if i else 2)) for i in range(PATTERN_LAYERS))
         self.out = nn.Linear(width * PATTERN_BANDS // 4, config.channels)
 
     def forward(self, power: Tensor) -> Tensor:

@@ -1,8 +1,4 @@
-# An enhancer for training on a GPU. It has not been trained yet.
+# An enhancer to grow from separator-large. It has not been trained.
 extends: enhancer
-model: {bands: [[8, 8], [4, 16], [2, 64], [1, 256]], hidden: [128, 128], attention_dim: 64}
-seconds: 3
-batch: 32
-steps: 12000
-epoch_steps: 3000
-compile: true
+model: {blocks: 6, hidden: [192, 192], heads: 4, attention_dim: 128}
+steps: 100000

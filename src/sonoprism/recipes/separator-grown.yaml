@@ -1,5 +1,5 @@
 # The default separator. It grew from the small one, with `--grow separator-small`.
-extends: separator
+extends: separator-small
 model: {blocks: 10, hidden: [96], heads: 4, attention_dim: 64, phase_features: true, filter_frames: 3}
 grouping_weight: 0
 floor_db: -19

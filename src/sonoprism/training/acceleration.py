@@ -6,10 +6,11 @@ import platform
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 from sonoprism.fast.backward import fuse_for_training
-from sonoprism.model.layers import DualPathBlock, SelfAttention
+from sonoprism.model.layers import ConvSwiGLU, DualPathBlock, SelfAttention
 from sonoprism.model.network import TFLocoformer
 from sonoprism.training.recipe import Recipe
 
@@ -34,10 +35,24 @@ class ChannelsLastConv(nn.Conv1d):
         return from_image(F.conv2d(as_image(x), as_image(self.weight), self.bias, stride, groups=self.groups))
 
 
-class ChannelsLastTransposedConv(nn.ConvTranspose1d):
-    def forward(self, x: Tensor, output_size: list[int] | None = None) -> Tensor:
-        stride = (1, *self.stride)
-        return from_image(F.conv_transpose2d(as_image(x), as_image(self.weight), self.bias, stride))
+class ChannelsLastSwiGLU(ConvSwiGLU):
+    def forward(self, x: Tensor) -> Tensor:
+        if self.stride > 1:
+            return super().forward(x)
+        up = F.conv2d(as_image(x.mT), as_image(self.up.weight), self.up.bias, padding=(0, self.kernel - 1))
+        value, gate = from_image(up).mT.chunk(2, dim=-1)
+        # The middle of a transposed convolution is a plain one with the kernel reversed.
+        down = as_image(self.down.weight.flip(2).transpose(0, 1))
+        return from_image(F.conv2d(as_image((value * F.silu(gate)).mT), down, self.down.bias)).mT
+
+
+class CudaAttention(SelfAttention):
+    """Flash attention works in tiles of 128, which the few tokens along frequency would leave empty."""
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        flash = [SDPBackend.FLASH_ATTENTION] if query.shape[2] > 64 else []
+        with sdpa_kernel([*flash, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+            return F.scaled_dot_product_attention(query, key, value)
 
 
 class ExplicitAttention(SelfAttention):
@@ -76,9 +91,15 @@ def autocast_dtype(precision: str, device: torch.device) -> torch.dtype:
 def accelerate(network: TFLocoformer, recipe: Recipe, device: torch.device) -> None:
     fusing = device.type == "cpu" and recipe.engine == "fast" and not recipe.checkpoint_activations
     blocks = nn.ModuleList(block for block in network.blocks if not (fusing and fuse_for_training(block)))
-    swaps: dict[type, type] = {nn.Conv1d: ChannelsLastConv, nn.ConvTranspose1d: ChannelsLastTransposedConv}
-    if device.type == "cpu" and autocast_dtype(recipe.precision, device) != torch.float32:
+    swaps: dict[type, type] = {nn.Conv1d: ChannelsLastConv, ConvSwiGLU: ChannelsLastSwiGLU}
+    dtype = autocast_dtype(recipe.precision, device)
+    if device.type == "cuda":
+        swaps[SelfAttention] = CudaAttention
+    elif device.type == "cpu" and dtype != torch.float32:
         swaps[SelfAttention] = ExplicitAttention
+    if device.type == "cuda" and dtype == torch.bfloat16:  # most of a step is spent moving the tokens
+        network.encoder.register_forward_hook(lambda _, __, tokens: tokens.to(dtype).contiguous())
+        network.head.register_forward_pre_hook(lambda _, inputs: (inputs[0].float(), inputs[1]))
     if recipe.checkpoint_activations:
         swaps[DualPathBlock] = CheckpointedBlock
     for module in blocks.modules():

@@ -1,7 +1,6 @@
 """A network with its optimisers: one step of training, and one round of validation."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import nullcontext
 from copy import deepcopy
 from statistics import fmean
@@ -18,6 +17,7 @@ from sonoprism.fast import tune
 from sonoprism.model.network import TFLocoformer
 from sonoprism.training.acceleration import accelerate, autocast_dtype
 from sonoprism.training.cluster import Cluster
+from sonoprism.training.graph import Batches, Graphed
 from sonoprism.training.objectives import Objective
 from sonoprism.training.optimizer import build_optimizers
 from sonoprism.training.recipe import Recipe
@@ -36,12 +36,13 @@ class Learner:
         self.scaler = torch.amp.GradScaler(cluster.device.type, enabled=self.dtype == torch.float16)
         self.module: nn.Module = DistributedDataParallel(objective) if cluster.ranks > 1 else objective
         self.wants_graph = recipe.compile and cluster.device.type == "cuda" and cluster.ranks == 1
+        self.graphed: Graphed | None = None
         self._trained, self._following = (
             [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
             for network in (objective.network, self.averaged)
         )
 
-    def find_gradients(self, batches: Sequence[Sequence[Tensor]]) -> Tensor:
+    def find_gradients(self, batches: Batches) -> Tensor:
         """Leave the gradient of the batches' mean loss in the parameters, and return that loss."""
         for parameter in self.parameters:
             parameter.grad = None
@@ -58,34 +59,32 @@ class Learner:
     def _loss(self, inputs: tuple[Tensor, ...]) -> Tensor:
         reduced = self.dtype != torch.float32
         with torch.autocast(self.cluster.device.type, self.dtype, reduced, cache_enabled=False):
-            # A graph reuses its gradient buffers, so it can't accumulate over passes.
-            if self.wants_graph and self.recipe.accumulate == 1:
-                self.wants_graph = False
-                with torch.backends.cudnn.flags(enabled=True, benchmark=True):
-                    torch.cuda.make_graphed_callables(self.module, tuple(tensor.clone() for tensor in inputs))
             try:
                 return self.module(*inputs)
             except ShortenTraceback as error:
                 cause = str(error).strip().splitlines()[0]
                 raise RecipeError(f"Compiling failed ({cause}). Add --set compile=false.") from error
 
-    def step(self, batches: Sequence[Sequence[Tensor]], rate_factor: float, number: int) -> float | None:
+    def step(self, batches: Batches, rate_factor: float, number: int) -> float | None:
         """Update the weights and return the loss. A step with a non-finite gradient is skipped: None."""
-        loss = self.find_gradients(batches)
+        if self.wants_graph and not self.graphed:
+            self.graphed = Graphed(self.find_gradients, batches, self.cluster.device)
+        loss = (self.graphed or self.find_gradients)(batches)
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
-        norm = nn.utils.clip_grad_norm_(self.parameters, self.recipe.optimizer.clip)
+        finite = nn.utils.clip_grad_norm_(self.parameters, self.recipe.optimizer.clip).isfinite()
         self.scaler.update()
-        value = loss.item()
-        if not norm.isfinite():
-            return None
+        # Skipping by arithmetic lets the update be queued while a GPU is still busy with the gradients.
+        for parameter in self.parameters:
+            if parameter.grad is not None:
+                parameter.grad.nan_to_num_(0, 0, 0)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = optimizer.defaults["lr"] * rate_factor
+                group["lr"] = finite * (optimizer.defaults["lr"] * rate_factor)
             optimizer.step()
         decay = min(self.recipe.moving_average, number / (number + 10))
         torch._foreach_lerp_(self._following, self._trained, 1 - decay)
-        return value
+        return loss.item() if finite else None
 
     @torch.no_grad()
     def validate(self, examples: Examples, count: int) -> dict[str, float]:

@@ -15,6 +15,8 @@ def initialize(network: Network, method: str) -> None:
         if method == "zero_branches":  # every block starts as the identity
             if ".down." in name or ".out." in name:
                 nn.init.zeros_(parameter)
+            elif ".groups." in name:  # neighbouring bands start with one code, which convolutions can share
+                parameter.data[1:] = parameter.data[0]
         elif name.endswith("bias"):
             nn.init.zeros_(parameter)
         elif parameter.ndim > 1:
