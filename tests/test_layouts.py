@@ -36,6 +36,7 @@ def items(root, mixture, *sources):
     )
 
 
+VOICEBANK = "noisy_trainset_28spk_wav clean_trainset_28spk_wav"
 LIBRIMIX = "mix_clean mix_both mix_single s1 s2 noise"
 WHAMR = "mix_both_reverb mix_clean_anechoic mix_single_reverb s1_anechoic s2_anechoic s1_reverb s2_reverb"
 
@@ -47,6 +48,10 @@ WHAMR = "mix_both_reverb mix_clean_anechoic mix_single_reverb s1_anechoic s2_ane
         ("mix s1 s2 s3", "mix", "mix s1 s2 s3"),
         ("mix s1 noise", "", "mix s1"),
         ("noisy clean", "", "noisy clean"),
+        ("Noisy Clean", "", "Noisy Clean"),
+        ("Mix S1 S2", "", "Mix S1 S2"),
+        (f"{VOICEBANK} trainset_28spk_txt", "", VOICEBANK),
+        (f"{VOICEBANK} noisy_testset_wav clean_testset_wav", "noisy_trainset_28spk_wav", VOICEBANK),
         (LIBRIMIX, "", "mix_clean s1 s2"),
         (LIBRIMIX, "mix_both", "mix_both s1 s2"),
         (LIBRIMIX, "mix_single", "mix_single s1"),
@@ -57,6 +62,65 @@ WHAMR = "mix_both_reverb mix_clean_anechoic mix_single_reverb s1_anechoic s2_ane
 def test_mixture_folders(folders, given, expected, tmp_path):
     make_set(tmp_path, *folders.split())
     assert load_manifest(tmp_path / given).items == items(tmp_path, *expected.split())
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        {
+            "book_1_snr5_fileid_1": "clean_fileid_1",
+            "clnsp9_fan_snr0_fileid_10": "clean_fileid_10",
+        },  # DNS 2020
+        {"a_snr0_fileid_1": "clean_fileid_1", "a_snr9_fileid_1": "clean_fileid_1"},
+        {"a_noisy": "a_clean", "noisy-b": "b"},
+        {"a_fileid_1": "a_fileid_1", "b_fileid_1": "b_fileid_1"},
+    ],
+)
+def test_pairs_whose_names_differ(pairs, tmp_path):
+    expected = {
+        write(tmp_path / f"noisy/{noisy}.wav"): (write(tmp_path / f"clean/{clean}.wav"),)
+        for noisy, clean in pairs.items()
+    }
+    write(tmp_path / "noise/noise_fileid_1.wav")
+    assert {item.mixture: item.sources for item in load_manifest(tmp_path).items} == expected
+    write(tmp_path / "noisy/alone_fileid_2.wav")
+    write(tmp_path / "clean/clean_fileid_3.wav")
+    assert [problem.id for problem in scan_corpus(tmp_path)[1]] == ["alone_fileid_2", "clean_fileid_3"]
+
+
+@pytest.mark.parametrize(
+    ("folders", "message"),
+    [
+        ("noisy_trainset_28spk_wav clean_testset_wav", "no clean_trainset_28spk_wav/"),
+        ("clean noise", "noise/ among its speakers"),
+    ],
+)
+def test_noise_is_never_taken_for_a_speaker(folders, message, tmp_path):
+    with pytest.raises(DataError, match=message):
+        load_manifest(make_set(tmp_path, *folders.split()))
+
+
+def test_spellings_of_a_name_are_one_speaker(tmp_path):
+    names = ["Ann Lé", "ann lé", "ANN  LE\u0301", "Anne"]
+    rows = [f"{write(tmp_path / f'{n}.wav').name},{name}" for n, name in enumerate(names)]
+    (tmp_path / "list.csv").write_text("\n".join(["path,speaker", *rows]), encoding="utf-8")
+    assert [item.speaker for item in load_manifest(tmp_path / "list.csv").items] == ["Ann Lé"] * 3 + ["Anne"]
+
+
+def test_folders_without_inode_numbers(tmp_path, monkeypatch):
+    """WebDAV and SSHFS-Win give every file the number 0."""
+
+    def numberless(stat):
+        def call(*arguments, **options):
+            mode, _, *rest = stat(*arguments, **options)
+            return os.stat_result([mode, 0, *rest])
+
+        return call
+
+    make_set(tmp_path, "ann/book/chapter", "bo")
+    for name in "stat", "lstat":
+        monkeypatch.setattr(os, name, numberless(getattr(os, name)))
+    assert [item.speaker for item in load_manifest(tmp_path).items] == ["ann", "ann", "bo", "bo"]
 
 
 def test_speaker_folders(tmp_path):
@@ -84,6 +148,8 @@ def test_loose_files_are_sounds_but_not_speakers(tmp_path):
     ("folders", "named"),
     [
         ("wav8k/min/tt/mix wav8k/min/tt/s1", "wav8k/min/tt"),
+        (f"{VOICEBANK} noisy_testset_wav clean_testset_wav", "noisy_testset_wav, .*noisy_trainset_28spk_wav"),
+        ("dns/no_reverb/noisy dns/no_reverb/clean", "dns/no_reverb"),
         ("train-clean-100/19 test-clean/61", "train-clean-100"),
         ("speech/train/ann speech/test/bo noise", "speech/train"),
     ],

@@ -1,6 +1,8 @@
 """Recognising how a corpus is laid out. Every layout gives the same manifest type."""
 
+import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sonoprism.data.checking import check_entries
@@ -27,7 +29,7 @@ def load_sounds(folder: Path) -> Manifest:
 
 def scan_corpus(path: Path) -> tuple[Manifest, tuple[Problem, ...]]:
     """The usable items of the corpus at `path`, and what is wrong with each of the others."""
-    return _check(path, _read_entries(path))
+    return _check(path, _join_spellings(_read_entries(path)))
 
 
 def _read_entries(path: Path) -> list[Entry]:
@@ -44,9 +46,18 @@ def _read_entries(path: Path) -> list[Entry]:
     if layout := folders.find_mixture_folders(path):
         return folders.read_mixtures(*layout)
     if sets := _inner_sets(path):
-        # Taken for speakers, these would quietly mix the test set into training.
-        raise DataError(f"{path} holds whole sets. Name one: {', '.join(map(str, sets[:NAMED_PROBLEMS]))}")
+        raise folders.holds_whole_sets(path, sets)
     return folders.read_speakers(path)
+
+
+def _join_spellings(entries: list[Entry]) -> list[Entry]:
+    """Ann and ann are one speaker, under the first spelling. As two, training would mix her with herself."""
+    first: dict[str, str] = {}
+
+    def spelling(speaker: str) -> str:
+        return first.setdefault(" ".join(unicodedata.normalize("NFKC", speaker).casefold().split()), speaker)
+
+    return [replace(e, speaker=spelling(e.speaker)) if e.speaker else e for e in entries]
 
 
 def _inner_sets(folder: Path) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count, takewhile
 from pathlib import Path
@@ -14,6 +15,7 @@ SUFFIXES = frozenset(
     {".wav", ".flac", ".opus", ".ogg", ".oga", ".aif", ".aiff", ".au", ".caf", ".rf64", ".sph", ".w64"}
     | {".aac", ".amr", ".m4a", ".mkv", ".mov", ".mp3", ".mp4", ".webm", ".wma"}
 )
+NAMED_SETS = 10
 SPLIT_NAME = re.compile(r"(train|training|val|valid|validation|dev|eval|test)([-_](clean|other|\d).*)?", re.I)
 
 # Each mixture folder, and the names of its sources' folders. Where a set has several, the first is used.
@@ -28,8 +30,8 @@ SOURCES = {
     "mix_clean_anechoic": "s{}_anechoic",
     "mix_single_reverb": "s1_anechoic",
     "mix_single_anechoic": "s1_anechoic",
-    "noisy": "clean",
 }
+FILE_ID = re.compile(r"[^/]*(fileid_\d+)$")  # all that the names of a pair share in the DNS Challenge
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -58,34 +60,70 @@ def find_audio(folder: Path) -> dict[str, Path]:
 
 def find_mixture_folders(path: Path) -> tuple[Path, list[Path]] | None:
     """The folders of mixtures and of sources, if `path` is a set or one of a set's mixture folders."""
-    named = path if path.name else path.resolve()  # "." has no name
-    if named.name in SOURCES and (sources := _source_folders(named)):
+    named = path if path.name not in {"", ".."} else path.resolve()
+    if _source_pattern(named.name) and (sources := _source_folders(named)):
         return named, sources
-    candidates = [path / name for name in SOURCES if (path / name).is_dir()]
+    inner = {folder.name.lower(): folder for folder in subfolders(path)}
+    candidates = [inner[name] for name in SOURCES if name in inner]
+    if any("clean" in name for name in inner) or "noisy" in inner:  # else "noisy_ann" may be a speaker
+        pairs = [folder for name, folder in inner.items() if "noisy" in name]
+        if len(sets := list(filter(_source_folders, pairs))) > 1:
+            raise holds_whole_sets(path, sets)
+        candidates += pairs
     for mixtures in candidates:
         if sources := _source_folders(mixtures):
             return mixtures, sources
     if candidates:
-        first = SOURCES[candidates[0].name].format(1)
+        first = _source_pattern(candidates[0].name).replace("{}", "1")
         raise DataError(f"{path} has {candidates[0].name}/, but no {first}/ with the sources")
     return None
 
 
+def holds_whole_sets(path: Path, sets: Sequence[Path]) -> DataError:
+    """Taken for speakers, or for one set, these would quietly mix the test set into training."""
+    return DataError(f"{path} holds whole sets. Name one: {', '.join(map(str, sets[:NAMED_SETS]))}")
+
+
+def _source_pattern(name: str) -> str:
+    """Empty unless `name` is that of a mixture folder, such as VoiceBank-DEMAND's noisy_testset_wav."""
+    name = name.lower()
+    return SOURCES.get(name) or (name.replace("noisy", "clean") if "noisy" in name else "")
+
+
 def _source_folders(mixtures: Path) -> list[Path]:
-    pattern = SOURCES[mixtures.name]
-    names = map(pattern.format, count(1)) if "{}" in pattern else [pattern]
-    return list(takewhile(Path.is_dir, (mixtures.parent / name for name in names)))
+    pattern = _source_pattern(mixtures.name)
+    siblings = {folder.name.lower(): folder for folder in subfolders(mixtures.parent)}
+    names = (pattern.replace("{}", str(n)) for n in count(1)) if "{}" in pattern else [pattern]
+    return [siblings[name] for name in takewhile(siblings.__contains__, names)]
 
 
 def read_mixtures(mixtures: Path, sources: Sequence[Path]) -> list[Entry]:
     """Files are joined by name. One that lacks a partner still gives an entry, for the check to name."""
-    listings = {folder: audio_by_stem(folder) for folder in (mixtures, *sources)}
+    mixed = audio_by_stem(mixtures)
+    listings = {folder: _named_as_mixtures(audio_by_stem(folder), mixed) for folder in sources}
+    listings = {mixtures: mixed} | listings
     entries = []
     for name in sorted({name for files in listings.values() for name in files}):
         suffix = next(files[name] for files in listings.values() if name in files).suffix
         mixture, *rest = (files.get(name) or folder / (name + suffix) for folder, files in listings.items())
         entries.append(Entry(name, tuple(rest), mixture))
     return entries
+
+
+def _named_as_mixtures(sources: dict[str, Path], mixtures: dict[str, Path]) -> dict[str, Path]:
+    """Give clean_fileid_7 or a_clean the name of each mixture that it belongs to, unless that is in doubt."""
+    alike = defaultdict[str, list[str]](list)
+    for name in sources:
+        alike[_shared_part(name)].append(name)
+    partners = {name: found[0] for name in mixtures if len(found := alike[_shared_part(name)]) == 1} | {
+        name: name for name in mixtures if name in sources
+    }
+    unused = sources.keys() - partners.values()
+    return {name: sources[own] for name, own in partners.items()} | {name: sources[name] for name in unused}
+
+
+def _shared_part(name: str) -> str:
+    return re.sub("(?i)[-_ .]?(noisy|clean)[-_ .]?", "", FILE_ID.sub(r"\1", name))
 
 
 def audio_by_stem(folder: Path) -> dict[str, Path]:
@@ -103,4 +141,9 @@ def read_speakers(folder: Path) -> list[Entry]:
         raise DataError(
             f"{loose[0]} has no speaker. Put each speaker's recordings in a folder under {folder}"
         )
-    return [Entry(name, (path,), speaker=name.partition("/")[0]) for name, path in files.items()]
+    entries = [Entry(name, (path,), speaker=name.partition("/")[0]) for name, path in files.items()]
+    if noises := {entry.speaker for entry in entries if str(entry.speaker).lower() in {"noise", "noises"}}:
+        raise DataError(
+            f"{folder} has {noises.pop()}/ among its speakers. Move it out, and give it as --noise"
+        )
+    return entries

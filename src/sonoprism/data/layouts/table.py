@@ -51,7 +51,7 @@ def read_entries(table: Path) -> list[Entry]:
 def lists_mixtures(table: Path) -> bool:
     try:
         return "mixture" in map(_role, _find_header(read_text(table), table)[0])
-    except (DataError, csv.Error):
+    except DataError, csv.Error:
         return False
 
 
