@@ -1,5 +1,8 @@
-"""Choosing a device, and using a number of threads without leaving torch's setting changed."""
+"""Choosing a device that works, and using a number of threads without leaving torch's setting changed."""
 
+import logging
+import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,18 +10,59 @@ import torch
 
 from sonoprism.errors import SonoprismError
 
+# Only CUDA's allocator has a type for it. These are the words of the CPU's on POSIX and on Windows, of
+# MPS's for a full device and for one oversized buffer, and of cuBLAS, cuDNN and cuFFT.
+OUT_OF_MEMORY = re.compile(
+    r"out of memory|can't allocate memory|not enough memory|invalid buffer size|alloc_failed|bad.alloc", re.I
+)
+
 
 def resolve_device(name: str | torch.device = "auto") -> torch.device:
-    """`auto` is CUDA if there is one, then Apple's GPU, then the CPU. A missing device is an error."""
-    if name == "cpu":
+    """`auto` is the first CUDA device that works, then Apple's GPU, then the CPU.
+
+    A GPU that is passed over is logged as a warning. A named device that is missing or unusable is an error.
+    """
+    name = str(name)
+    if name in {"cpu", "cpu:0"}:
         return torch.device("cpu")
-    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    present += ["mps:0"] * torch.backends.mps.is_available() + ["cpu:0"]
-    wanted = present[0].partition(":")[0] if name == "auto" else str(name)
-    if wanted not in present and f"{wanted}:0" not in present:
-        choices = ", ".join(device.removesuffix(":0") for device in present)
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    gpus += ["mps:0"] * torch.backends.mps.is_available()
+    if name == "auto":
+        return _first_usable(gpus)
+    if name not in gpus and f"{name}:0" not in gpus:
+        choices = ", ".join(device.removesuffix(":0") for device in [*gpus, "cpu"])
         raise SonoprismError(f"There is no device '{name}' here. Choose from: auto, {choices}")
-    return torch.device(wanted)
+    if fault := _fault_of(name):
+        raise SonoprismError(f"{name} can't be used: {fault}. Give --device cpu, or fix the installation")
+    return torch.device(name)
+
+
+def _first_usable(gpus: list[str]) -> torch.device:
+    for gpu in gpus:
+        name = gpu.removesuffix(":0")
+        if not (fault := _fault_of(gpu)):
+            return torch.device(name)
+        following = "the CPU" if gpu == gpus[-1] else "the next GPU"
+        logging.getLogger(__name__).warning(
+            "notice: taking %s, as %s can't be used: %s", following, name, fault
+        )
+    return torch.device("cpu")
+
+
+def _fault_of(gpu: str) -> str | None:
+    """Torch counts GPUs whose driver is too old, or that it has no kernels for. Only running one tells."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # they say the same, at length
+            torch.ones(1, device=gpu).add(1).item()
+    except Exception as error:  # RuntimeError, AssertionError or DeferredCudaCallError, by the cause
+        return str(error).strip().partition("\n")[0].partition(". Please")[0].rstrip(".")
+    return None
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and bool(OUT_OF_MEMORY.search(str(error)))
+    )
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from sonoprism.audio import Audio
-from sonoprism.devices import using_threads
+from sonoprism.devices import is_out_of_memory, using_threads
 from sonoprism.errors import ModelError
 
 GPU_BATCH = 16
@@ -25,9 +25,8 @@ class Runner:
             try:
                 outputs.append(self._forward(batch))
                 rows = rows[len(batch) :]
-            except RuntimeError as error:
-                # Only CUDA has a type for it.
-                if "out of memory" not in str(error) and "can't allocate memory" not in str(error):
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
                     raise
                 if len(batch) == 1:
                     raise ModelError(f"The model ran out of memory on {self.device}") from error
