@@ -8,13 +8,13 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from fast_helpers import BANDS, EXAMPLES, SMALL, agreement, configs, gradients, network_for, noise, threads
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -25,73 +25,7 @@ from sonoprism.fast.cpu import FusedBlock
 from sonoprism.fast.products import available_precisions
 from sonoprism.fast.toom_cook import ToomCook
 from sonoprism.fast.workers import run_all
-from sonoprism.model.config import ModelConfig
 from sonoprism.model.layers import ConvSwiGLU, DualPathBlock
-from sonoprism.model.network import TFLocoformer
-
-SMALL = ModelConfig(n_fft=32, hop=16, dim=32, blocks=2, hidden=(48, 48), attention_dim=32, heads=2)
-
-
-@st.composite
-def configs(draw):
-    def pick(*values):
-        return draw(st.sampled_from(values))
-
-    form, depthwise, kernel = (
-        pick("direct", "mask", "bands", "gains"),
-        pick(False, False, True),
-        draw(st.integers(1, 13)),
-    )
-    heads, groups, rotary = pick(1, 2, 3), pick(1, 2, 4), pick(True, False)
-    bands = {"bands": ((4, 2), (2, 4)), "filter_frames": pick(1, 3), "phase_features": pick(True, False)}
-    return ModelConfig(
-        n_fft=32,
-        hop=pick(8, 16),
-        tracks=pick(1, 2, 3),
-        form=form,
-        **{"bands": bands, "gains": {"bands": bands["bands"]}}.get(form, {}),
-        dim=groups * pick(3, 8, 12, 20),
-        groups=groups,
-        blocks=1,
-        order=pick("ft", "tf"),
-        norm=pick("rms_group", "layer"),
-        hidden=pick((8,), (70,), (40, 40), (33, 16)),
-        kernel=kernel,
-        stride=1 if depthwise else min(kernel, pick(1, 1, 2, 3, 8)),
-        depthwise=depthwise,
-        heads=heads,
-        attention_dim=heads * (pick(2, 12, 18, 32) if rotary else pick(1, 7, 16)),
-        rotary=rotary,
-    )
-
-
-def network_for(config):
-    """With every gain and bias away from its starting value, so that none can be skipped unseen."""
-    with torch.random.fork_rng(), torch.no_grad():
-        torch.manual_seed(0)
-        network = TFLocoformer(config).eval().requires_grad_(False)
-        for parameter in network.parameters():
-            parameter += torch.randn_like(parameter) * (0.3 if parameter.ndim == 1 else 0.03)
-    return network
-
-
-def noise(*shape):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(1))
-
-
-def agreement(expected, actual):
-    assert actual.shape == expected.shape and actual.dtype == expected.dtype
-    return 20 * torch.log10(expected.norm() / (expected - actual).norm()).item()
-
-
-@contextmanager
-def threads(count):
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 @pytest.fixture(scope="module")
@@ -99,8 +33,9 @@ def network():
     return network_for(SMALL)
 
 
-@settings(max_examples=int(os.environ.get("SONOPRISM_EXAMPLES", 40)))
+@settings(max_examples=EXAMPLES)
 @given(configs(), st.integers(1, 3), st.integers(40, 1500))
+@example(BANDS.model_copy(update={"blocks": 6}), 2, 16000)
 @example(SMALL, 1, 20000)  # rows that are longer than a tile
 @example(SMALL.model_copy(update={"kernel": 8}), 2, 2)
 def test_engines_agree(config, batch, samples):
@@ -110,12 +45,7 @@ def test_engines_agree(config, batch, samples):
     assert agreement(network(mixture), tuned(mixture)) > 80
 
 
-def gradients(block, x):
-    output = block(x)
-    return output, *torch.autograd.grad(output, [x, *block.parameters()], noise(*output.shape).flip(-1))
-
-
-@settings(max_examples=int(os.environ.get("SONOPRISM_EXAMPLES", 40)) // 2)
+@settings(max_examples=EXAMPLES // 2)
 @given(configs(), st.tuples(st.integers(1, 5), st.integers(2, 70), st.integers(2, 20)), st.integers(1, 3))
 @example(SMALL, (1, 1700, 3), 2)  # rows that are longer than a tile
 def test_the_training_kernels_give_the_plain_gradients(config, shape, count):
@@ -141,9 +71,9 @@ def test_the_training_kernels_give_finite_gradients_for_zeros():
 def test_engines_agree_on_narrower_processors(capability):
     if capability == "avx2" and torch.backends.cpu.get_cpu_capability() != "AVX512":
         pytest.skip("this is the narrower processor")
-    test = f"{Path(__file__)}::test_engines_agree"
+    tests = [f"{__file__}::test_engines_agree", Path(__file__).with_name("test_fast_buffers.py")]
     environment = os.environ | {"ATEN_CPU_CAPABILITY": capability, "SONOPRISM_EXAMPLES": "8"}
-    subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=environment, check=True)
+    subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], env=environment, check=True)
 
 
 @given(configs(), st.integers(40, 600))
@@ -232,7 +162,7 @@ def test_threads_and_callers_change_nothing(network):
     with threads(3), ThreadPoolExecutor(4) as callers:
         results = list(callers.map(tuned, inputs))
         assert torch.get_num_threads() == 3 and torch.is_grad_enabled()
-    assert min(map(agreement, expected, results)) > 90
+    assert min(map(agreement, expected, results, strict=True)) > 90
 
 
 def test_a_bad_item_spoils_nothing_else(network):

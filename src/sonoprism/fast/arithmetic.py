@@ -73,7 +73,7 @@ class Norm:
     centred: bool
 
     @staticmethod
-    def of(norm: nn.Module) -> tuple["Norm", Tensor]:
+    def of(norm: nn.Module) -> tuple[Norm, Tensor]:
         """The norm's shape, and its gain and offset: (2, dim)."""
         if isinstance(norm, RMSGroupNorm):
             affine = torch.stack([norm.gamma, torch.zeros_like(norm.gamma)])

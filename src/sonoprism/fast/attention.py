@@ -11,11 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sonoprism.fast.arithmetic import Norm, accumulate, exp2, spans
-from sonoprism.fast.jit import Array, Int, Variable, Vector, build, loop
+from sonoprism.fast.arithmetic import Norm, accumulate, exp2, round_up, spans
+from sonoprism.fast.calling import Layout, Shapes, prepare
+from sonoprism.fast.jit import Array, Int, Variable, Vector, loop
 from sonoprism.fast.processor import LANES
 from sonoprism.fast.products import PRECISIONS, SPARE_ROWS, fitting_height, product
-from sonoprism.fast.workers import CACHE_LINE, scratch
+from sonoprism.fast.workers import CACHE_LINE
 from sonoprism.model.layers import Residual, rotary_angles
 
 
@@ -28,7 +29,7 @@ class Shape:
     precision: str
     queries: int = 2 * LANES  # at a time
 
-    def for_length(self, length: int) -> "Shape":
+    def for_length(self, length: int) -> Shape:
         return self if length > LANES else replace(self, queries=LANES)
 
     @property
@@ -46,32 +47,39 @@ class Attention:
         layer: Any = residual.layer
         head_size = layer.out.in_features // layer.heads
         self.shape = Shape(Norm.of(residual.norm)[0], layer.heads, head_size, layer.rotary, precision)
-        self.pack(*self.arrange(residual))
+        self.pack(**self.arrange(residual))
 
-    def arrange(self, residual: Residual) -> list[Tensor]:
+    def arrange(self, residual: Residual) -> dict[str, Tensor]:
         """The parameters as the kernel uses them. Gradients flow back through this."""
         layer: Any = residual.layer
         query, key, value = layer.qkv.weight.chunk(3)
         query = query * (math.log2(math.e) / math.sqrt(self.shape.head_size))  # the softmax is in base 2
-        return [Norm.of(residual.norm)[1], torch.cat([query, key, value]), layer.out.weight]
+        affine = Norm.of(residual.norm)[1]
+        return {"affine": affine, "project": torch.cat([query, key, value]), "merge": layer.out.weight}
 
-    def pack(self, *arranged: Tensor) -> None:
-        affine, *matrices = arranged
-        self.weights = [affine, *map(PRECISIONS[self.shape.precision].pack, matrices)]
+    def pack(self, *, affine: Tensor, project: Tensor, merge: Tensor) -> None:
+        pack = PRECISIONS[self.shape.precision].pack
+        self.weights = {"affine": affine, "project": pack(project), "merge": pack(merge)}
 
-    def __call__(self, address: int, rows: int, length: int) -> None:
+    def __call__(self, x: Tensor) -> None:
         """Update (rows, length, dim) in place."""
+        self.run(Kernel, x)
+
+    def run(self, kernel: type[Kernel], x: Tensor, **arrays: Tensor) -> None:
+        rows, length, _ = x.shape
         shape = self.shape.for_length(length)
         turns = rotary_turns(length if shape.rotary else 0, shape.head_size)
-        weights = (weight.data_ptr() for weight in (turns, *self.weights))
-        build(Kernel, shape)(address, rows, length, *weights, *scratch(*buffer_sizes(shape, length, length)))
+        prepare(kernel, shape, rows=rows, length=length)(x=x, turns=turns, **self.weights, **arrays)
 
 
-def buffer_sizes(shape: Shape, positions: int, length: int) -> list[int]:
-    """Of branch, qkv, block and scores."""
+def buffer_shapes(shape: Shape, positions: int, length: int) -> Shapes:
     padded = positions + shape.queries + SPARE_ROWS
-    block, scores = (rows * shape.queries for rows in (shape.head_size, length + SPARE_ROWS))
-    return [padded * shape.norm.dim, padded * shape.pitch, block, scores]
+    return {
+        "branch": (padded, shape.norm.dim),
+        "qkv": (padded, shape.pitch),
+        "block": (shape.head_size, shape.queries),
+        "scores": (length + SPARE_ROWS, shape.queries),
+    }
 
 
 @lru_cache(8)
@@ -92,10 +100,22 @@ class Kernel:
     affine: Array
     project: Array
     merge: Array
-    branch: Array  # (length, dim)
-    qkv: Array  # (length, pitch)
-    block: Array  # (head_size, queries)
-    scores: Array  # (length, queries)
+    branch: Array
+    qkv: Array
+    block: Array
+    scores: Array
+
+    @staticmethod
+    def layout(shape: Shape, rows: int, length: int) -> Layout:
+        dim, packed = shape.norm.dim, PRECISIONS[shape.precision].packed_shape
+        given = {
+            "x": (rows, length, dim),
+            "turns": (length if shape.rotary else 0, 2, round_up(shape.head_size, 2)),
+            "affine": (2, dim),
+            "project": packed(dim, 3 * shape.width),
+            "merge": packed(shape.width, dim),
+        }
+        return Layout({"rows": rows, "length": length}, given, buffer_shapes(shape, length, length))
 
     def run(self) -> None:
         shape, length, products = self.shape, self.length, PRECISIONS[self.shape.precision]

@@ -43,7 +43,7 @@ class FusedMacaron:
             tile = _empty(x[part].shape)
             tile.numpy()[:] = x[part]
             for step in self.steps:
-                step(tile.data_ptr(), len(tile), length)
+                step(tile)
             out[part] = tile.numpy()
 
         run_all(run, len(parts))
@@ -58,7 +58,7 @@ class FusedBlock(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.shape[-1] != self.dim:  # the kernels check nothing
+        if x.shape[-1] != self.dim:
             raise ValueError(f"Expected {self.dim} channels, not {x.shape[-1]}")
         if x.requires_grad:
             raise ModelError("The fast engine gives no gradients. Use the plain network")

@@ -14,16 +14,20 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sonoprism.fast.arithmetic import Norm, accumulate, clear, logistic_divisor, round_up, transform
+from sonoprism.fast.calling import Layout, prepare
 from sonoprism.fast.jit import Array, Int, Vector, build, loop
 from sonoprism.fast.processor import LANES
 from sonoprism.fast.products import HEIGHT, PRECISIONS, Float32
 from sonoprism.fast.toom_cook import ToomCook, transposed
-from sonoprism.fast.workers import scratch
 from sonoprism.model.layers import DepthwiseSwiGLU, Residual
 
 BATCH = 20 * HEIGHT  # pieces at a time
-PLANE = BATCH + 1  # rows kept for each point; odd, so that the points don't compete for the cache's sets
 SLICE = 32  # hidden channels that are gated at a time
+
+
+def plane(batch: int) -> int:
+    """Rows kept for each point; odd, so that the points don't compete for the cache's sets."""
+    return batch + 1
 
 
 @dataclass(frozen=True)
@@ -70,29 +74,28 @@ class FeedForward:
             for p in ("float32", precision)
         )
         self.shape = min(shapes, key=lambda s: s.method.cost / s.products.per_float)
-        self.pack(*self.arrange(residual))
+        self.pack(**self.arrange(residual))
         build(Kernel, self.shape)
 
-    def arrange(self, residual: Residual) -> list[Tensor]:
+    def arrange(self, residual: Residual) -> dict[str, Tensor]:
         """The parameters as the kernel uses them. Gradients flow back through this."""
         layer: Any = residual.layer
         up, down, local = layer.up.weight, layer.down.weight, torch.empty(0)
         if self.shape.depthwise:
             up, down = up[..., None], down.T[..., None]
             local = torch.cat([layer.local.weight[:, 0].T, layer.local.bias[None]])
-        return [
-            Norm.of(residual.norm)[1],
-            local,
-            self._at_points(_interleave(up)),  # (points, 2 * hidden, channels)
-            _interleave(layer.up.bias),
-            self._at_points(F.pad(down, (0, 0, 0, 0, 0, self.shape.hidden - len(down)))),
-            layer.down.bias.clone(),
-        ]
+        return {
+            "affine": Norm.of(residual.norm)[1],
+            "local": local,
+            "up": self._at_points(_interleave(up)),  # (points, 2 * hidden, channels)
+            "up_bias": _interleave(layer.up.bias),
+            "down": self._at_points(F.pad(down, (0, 0, 0, 0, 0, self.shape.hidden - len(down)))),
+            "down_bias": layer.down.bias.clone(),
+        }
 
-    def pack(self, *arranged: Tensor) -> None:
-        affine, local, up, up_bias, down, down_bias = arranged
+    def pack(self, *, up: Tensor, down: Tensor, **vectors: Tensor) -> None:
         pack, slices = self.shape.products.pack, up.unflatten(1, (-1, 2 * SLICE)).transpose(0, 1)
-        self.weights = [affine, local, pack(slices), up_bias, pack(down.mT), down_bias]
+        self.weights = {"up": pack(slices), "down": pack(down.mT), **vectors}
 
     def _at_points(self, weight: Tensor) -> Tensor:
         """(hidden, dim, kernel) -> (points, hidden, channels)"""
@@ -101,13 +104,13 @@ class FeedForward:
         taps = weight.unflatten(2, (shape.taps, -1)).permute(2, 0, 3, 1).flatten(2)
         return torch.tensordot(torch.from_numpy(shape.method.taps).float(), taps, 1)
 
-    def __call__(self, address: int, rows: int, length: int) -> None:
+    def __call__(self, x: Tensor) -> None:
         """Update (rows, length, dim) in place."""
-        shape, line = self.shape, Line.of(self.shape, rows, length, BATCH)
-        planes = (shape.method.points * PLANE * width for width in (shape.channels, 2 * SLICE, shape.hidden))
-        buffers = scratch(*[line.positions * shape.norm.dim] * 2, *planes)
-        weights = (weight.data_ptr() for weight in self.weights)
-        build(Kernel, shape)(address, rows, length, *line, *weights, *buffers)
+        self.run(Kernel, x)
+
+    def run(self, kernel: type[Kernel], x: Tensor, **arrays: Tensor) -> None:
+        rows, length, _ = x.shape
+        prepare(kernel, self.shape, rows=rows, length=length)(x=x, **self.weights, **arrays)
 
 
 class Line(NamedTuple):
@@ -117,7 +120,7 @@ class Line(NamedTuple):
     batch: int
 
     @staticmethod
-    def of(shape: Shape, rows: int, length: int, largest_batch: int) -> "Line":
+    def of(shape: Shape, rows: int, length: int, largest_batch: int) -> Line:
         period = round_up(length + shape.kernel - shape.stride, shape.stride)
         pieces = math.ceil(rows * period / shape.stride / shape.method.step)
         batch = round_up(math.ceil(pieces / math.ceil(pieces / largest_batch)), HEIGHT)
@@ -148,9 +151,31 @@ class Kernel:
     down_bias: Array
     source: Array  # the line before the convolutions
     result: Array  # and after
-    outer: Array  # (points, pieces, channels)
-    sliced: Array  # (points, pieces, 2 * SLICE)
-    inner: Array  # (points, pieces, hidden)
+    outer: Array
+    sliced: Array
+    inner: Array
+
+    @staticmethod
+    def layout(shape: Shape, rows: int, length: int, batch: int = BATCH) -> Layout:
+        dim, points, packed = shape.norm.dim, shape.method.points, shape.products.packed_shape
+        line = Line.of(shape, rows, length, batch)
+        given = {
+            "x": (rows, length, dim),
+            "affine": (2, dim),
+            "local": (shape.kernel + 1, dim) if shape.depthwise else (0,),
+            "up": (shape.hidden // SLICE, points, *packed(shape.channels, 2 * SLICE)),
+            "up_bias": (2 * shape.hidden,),
+            "down": (points, *packed(shape.hidden, shape.channels)),
+            "down_bias": (dim,),
+        }
+        scratch = {
+            "source": (line.positions, dim),
+            "result": (line.positions, dim),
+            "outer": (points, plane(batch), shape.channels),
+            "sliced": (points, plane(batch), 2 * SLICE),
+            "inner": (points, plane(batch), shape.hidden),
+        }
+        return Layout({"rows": rows, "length": length, **line._asdict()}, given, scratch)
 
     def run(self) -> None:
         shape, dim = self.shape, self.shape.norm.dim
@@ -177,7 +202,7 @@ class Kernel:
         shape, products = self.shape, self.shape.products
         channels, hidden, points = shape.channels, shape.hidden, shape.method.points
         outer, sliced, inner = (
-            array.view(PLANE * width, width)
+            array.view(plane(BATCH) * width, width)
             for array, width in ((self.outer, channels), (self.sliced, 2 * SLICE), (self.inner, hidden))
         )
         source, result = (a.view(shape.method.step * channels, channels) for a in (self.source, self.result))

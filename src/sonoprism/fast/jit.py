@@ -4,8 +4,6 @@ The function is run once, on symbols, and each operation adds a line of LLVM's a
 So `for i in loop(n)` becomes a loop in the kernel, while Python's own loops and `if`s unroll.
 """
 
-from __future__ import annotations
-
 import ctypes
 import struct
 from collections.abc import Hashable, Iterator
@@ -51,7 +49,7 @@ class Int:
         return Int(emit(f"call i64 @llvm.smin.i64(i64 {self}, i64 {other})"))
 
 
-Index = Int | int
+type Index = Int | int
 
 
 @dataclass(frozen=True)
@@ -212,7 +210,7 @@ def _trace(kernel: Any, shape: Hashable, kinds: list[type]) -> str:
 def build(kernel: Any, shape: Hashable) -> Any:
     """Compile `run` of a dataclass whose fields are a shape, then the Ints and Arrays that it is called with.
 
-    The result takes integers and addresses, and releases the GIL.
+    The result takes integers and addresses unchecked, and releases the GIL. Call it through `calling`.
     """
     kinds: list[Any] = [field.type for field in fields(kernel)[1:]]
     with _tracing:

@@ -77,6 +77,10 @@ class Float32:
             memory_format=torch.contiguous_format
         )
 
+    def packed_shape(self, inputs: int, outputs: int) -> tuple[int, int, int]:
+        width = panel_width(outputs)
+        return outputs // width, inputs // self.per_float + self.extra_rows, width
+
     def packed_size(self, inputs: int, outputs: Index) -> Index:
         return outputs * (inputs // self.per_float + self.extra_rows)
 

@@ -4,7 +4,6 @@ Only each layer's input is kept. Its backward kernel works the rest out again, a
 """
 
 from copy import copy
-from itertools import chain
 from typing import Any
 
 import torch
@@ -21,6 +20,7 @@ __all__ = ["fuse_for_training"]
 TILE = 1600  # positions
 
 Step = TrainedAttention | TrainedFeedForward
+Named = dict[Step, dict[str, Tensor]]  # weights, or their gradients
 STEPS: dict[type, type[Step]] = {SelfAttention: TrainedAttention, ConvSwiGLU: TrainedFeedForward}
 
 
@@ -38,6 +38,10 @@ def fuse_for_training(block: nn.Module) -> bool:
 
 def _residuals(module: nn.Module) -> list[Residual]:
     return [part for part in module.modules() if isinstance(part, Residual)]
+
+
+def _flatten(steps: Named) -> list[Tensor]:
+    return [tensor for tensors in steps.values() for tensor in tensors.values()]
 
 
 def _tiles(shape: tuple[int, ...]) -> list[tuple[slice, slice]]:
@@ -60,7 +64,7 @@ class TrainedBlock(DualPathBlock):
                 parts = _residuals(self.frequency if axis == "f" else self.time)
                 # Copies, because each pass keeps its own packed weights until its way back.
                 steps = {copy(self.steps[part]): self.steps[part].arrange(part) for part in parts}
-                x = Macaron.apply(x, 1 if axis == "f" else 2, steps, *chain(*steps.values()))
+                x = Macaron.apply(x, 1 if axis == "f" else 2, steps, *_flatten(steps))
         return x
 
 
@@ -68,21 +72,22 @@ class Macaron(torch.autograd.Function):
     """One macaron layer on (batch, frames, bins, dim), whose rows are counted along the dimension `rows`."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, rows: int, steps: dict[Step, list[Tensor]], *arranged: Tensor) -> Tensor:
+    def forward(ctx: Any, x: Tensor, rows: int, steps: Named, *arranged: Tensor) -> Tensor:
         for step, weights in steps.items():
-            step.pack(*weights)
+            step.pack(**weights)
         out = x.new_empty(x.shape)
         source, result = (tensor.detach().numpy().swapaxes(1, rows) for tensor in (x, out))
         ctx.rows, ctx.steps, ctx.tiles = rows, steps, _tiles(source.shape)
         inputs = [x.new_empty(len(steps), *source[part].shape) for part in ctx.tiles]
 
         def run(index: int) -> None:
-            tile = inputs[index].new_empty(inputs[index].shape[1:]).numpy()
-            tile[:] = source[ctx.tiles[index]]
+            tile = inputs[index].new_empty(inputs[index].shape[1:])
+            values, sequences = tile.numpy(), tile.flatten(0, 1)
+            values[:] = source[ctx.tiles[index]]
             for step, kept in zip(steps, inputs[index].numpy(), strict=True):
-                kept[:] = tile
-                step(tile.ctypes.data, len(tile) * tile.shape[1], tile.shape[2])
-            result[ctx.tiles[index]] = tile
+                kept[:] = values
+                step(sequences)
+            result[ctx.tiles[index]] = values
 
         run_all(run, len(inputs))
         ctx.save_for_backward(*inputs)
@@ -96,18 +101,21 @@ class Macaron(torch.autograd.Function):
         # Each thread has its own sums and fixed tiles, so that gradients add up in the same order every time.
         threads = min(torch.get_num_threads(), len(inputs))
         sums = [
-            {s: [d_x.new_zeros(w.shape) for w in ws] for s, ws in ctx.steps.items()} for _ in range(threads)
+            {
+                step: {f"d_{name}": d_x.new_zeros(weight.shape) for name, weight in weights.items()}
+                for step, weights in ctx.steps.items()
+            }
+            for _ in range(threads)
         ]
 
         def run(thread: int) -> None:
             for part, saved in zip(ctx.tiles[thread::threads], inputs[thread::threads], strict=True):
-                gradient = saved.new_empty(saved.shape[1:]).numpy()
-                gradient[:] = given[part]
-                size = len(gradient) * gradient.shape[1], gradient.shape[2]
-                for step, x in zip(reversed(ctx.steps), saved.numpy()[::-1], strict=True):
-                    step.backward(x.ctypes.data, gradient.ctypes.data, *size, sums[thread][step])
-                result[part] = gradient
+                gradient = saved.new_empty(saved.shape[1:])
+                gradient.numpy()[:] = given[part]
+                for step, x in reversed(list(zip(ctx.steps, saved.flatten(1, 2), strict=True))):
+                    step.backward(x, gradient.flatten(0, 1), sums[thread][step])
+                result[part] = gradient.numpy()
 
         run_all(run, threads)
-        totals = zip(*(chain(*own.values()) for own in sums), strict=True)
+        totals = zip(*map(_flatten, sums), strict=True)
         return d_x, None, None, *(sum(others, first) for first, *others in totals)

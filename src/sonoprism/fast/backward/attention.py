@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from sonoprism.fast.attention import Attention, Kernel, buffer_sizes, rotary_turns
-from sonoprism.fast.jit import Array, Index, Variable, Vector, build, loop
+from sonoprism.fast.attention import Attention, Kernel, Shape, buffer_shapes
+from sonoprism.fast.calling import Layout
+from sonoprism.fast.jit import Array, Index, Variable, Vector, loop
 from sonoprism.fast.products import (
     PRECISIONS,
     Parts,
@@ -15,30 +16,24 @@ from sonoprism.fast.products import (
     panel_width,
     product,
 )
-from sonoprism.fast.workers import scratch
 
 FLOAT32 = PRECISIONS["float32"]
 BATCH = 256  # positions at a time
 
 
 class TrainedAttention(Attention):
-    def pack(self, *arranged: Tensor) -> None:
-        super().pack(*arranged)
-        self.transposes = [FLOAT32.pack(matrix.mT) for matrix in arranged[1:]]
+    def pack(self, *, affine: Tensor, project: Tensor, merge: Tensor) -> None:
+        super().pack(affine=affine, project=project, merge=merge)
+        self.transposes = {
+            "project_transposed": FLOAT32.pack(project.mT),
+            "merge_transposed": FLOAT32.pack(merge.mT),
+        }
 
-    def backward(self, x: int, d_x: int, rows: int, length: int, gradients: list[Tensor]) -> None:
-        """Turn the output's gradient at `d_x` into the input's, and add to those of the arranged weights."""
-        shape = self.shape.for_length(length)
-        turns = rotary_turns(length if shape.rotary else 0, shape.head_size)
-        batch, row_bytes = max(1, BATCH // length), 4 * length * shape.norm.dim
-        branch, qkv, block, scores = buffer_sizes(shape, batch * length, length)
-        buffers = scratch(branch, qkv, block, scores, branch, qkv, scores, qkv)
-        weights = [weight.data_ptr() for weight in (turns, *self.weights)]
-        extras = [tensor.data_ptr() for tensor in self.transposes + gradients]
-        kernel = build(Backward, shape)
-        for first in range(0, rows, batch):
-            count, skipped = min(batch, rows - first), first * row_bytes
-            kernel(x + skipped, count, length, *weights, *buffers, d_x + skipped, *extras)
+    def backward(self, x: Tensor, d_x: Tensor, gradients: dict[str, Tensor]) -> None:
+        """Turn the output's gradient in `d_x` into the input's, and add to those of the arranged weights."""
+        batch = max(1, BATCH // x.shape[1])
+        for rows, d_rows in zip(x.split(batch), d_x.split(batch), strict=True):
+            self.run(Backward, rows, d_x=d_rows, **self.transposes, **gradients)
 
 
 @dataclass
@@ -55,6 +50,22 @@ class Backward(Kernel):
     d_affine: Array
     d_project: Array
     d_merge: Array
+
+    @staticmethod
+    def layout(shape: Shape, rows: int, length: int) -> Layout:
+        dim, width = shape.norm.dim, shape.width
+        integers, given, _ = Kernel.layout(shape, rows, length)
+        given |= {
+            "d_x": given["x"],
+            "project_transposed": FLOAT32.packed_shape(3 * width, dim),
+            "merge_transposed": FLOAT32.packed_shape(dim, width),
+            "d_affine": given["affine"],
+            "d_project": (3 * width, dim),
+            "d_merge": (dim, width),
+        }
+        scratch = buffer_shapes(shape, rows * length, length)
+        scratch |= {f"d_{name}": scratch[name] for name in ("branch", "qkv", "scores")}
+        return Layout(integers, given, scratch | {"mixed": scratch["qkv"]})
 
     def run(self) -> None:
         shape, positions = self.shape, self.rows * self.length

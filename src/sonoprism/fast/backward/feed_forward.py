@@ -8,39 +8,32 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from sonoprism.fast.arithmetic import accumulate, clear, logistic_divisor, transform
-from sonoprism.fast.feed_forward import SLICE, FeedForward, Kernel, Line
-from sonoprism.fast.jit import Array, Int, Vector, build, loop
+from sonoprism.fast.calling import Layout
+from sonoprism.fast.feed_forward import SLICE, FeedForward, Kernel, Shape, plane
+from sonoprism.fast.jit import Array, Int, Vector, loop
 from sonoprism.fast.processor import LANES
 from sonoprism.fast.products import HEIGHT, add_outer_products
-from sonoprism.fast.workers import scratch
 
 BATCH = 10 * HEIGHT  # fewer pieces than on the way forward, since each needs more of the cache
-PLANE = BATCH + 1
+PLANE = plane(BATCH)
 
 
 class TrainedFeedForward(FeedForward):
-    def pack(self, *arranged: Tensor) -> None:
-        super().pack(*arranged)
-        _, _, up, _, down, _ = arranged
-        self.transposes = [self.shape.products.pack(matrix) for matrix in (up.mT, down)]
+    def pack(self, *, up: Tensor, down: Tensor, **vectors: Tensor) -> None:
+        super().pack(up=up, down=down, **vectors)
+        pack = self.shape.products.pack
+        self.transposes = {"up_transposed": pack(up.mT), "down_transposed": pack(down)}
 
-    def backward(self, x: int, d_x: int, rows: int, length: int, gradients: list[Tensor]) -> None:
-        """Turn the output's gradient at `d_x` into the input's, and add to those of the arranged weights."""
-        shape, line = self.shape, Line.of(self.shape, rows, length, BATCH)
-        widths = shape.channels, 2 * shape.hidden, shape.hidden, shape.channels
-        planes = (shape.method.points * PLANE * width for width in widths)
-        d_line, *buffers = scratch(*[line.positions * shape.norm.dim] * 3, *planes)
-        weights, extras = (
-            [t.data_ptr() for t in group] for group in (self.weights, self.transposes + gradients)
-        )
-        build(Backward, shape)(x, rows, length, *line, *weights, *buffers, d_line, d_x, *extras)
+    def backward(self, x: Tensor, d_x: Tensor, gradients: dict[str, Tensor]) -> None:
+        """Turn the output's gradient in `d_x` into the input's, and add to those of the arranged weights."""
+        self.run(Backward, x, d_x=d_x, **self.transposes, **gradients)
 
 
 @dataclass
 class Backward(Kernel):
     """Here `sliced` holds all the slices, and `result` gets the gradient of the source line."""
 
-    d_outer: Array  # (points, pieces, channels)
+    d_outer: Array
     d_line: Array  # the gradient of the result line
     d_x: Array
     up_transposed: Array
@@ -51,6 +44,24 @@ class Backward(Kernel):
     d_up_bias: Array
     d_down: Array
     d_down_bias: Array
+
+    @staticmethod
+    def layout(shape: Shape, rows: int, length: int, batch: int = BATCH) -> Layout:
+        channels, hidden, points = shape.channels, shape.hidden, shape.method.points
+        integers, given, scratch = Kernel.layout(shape, rows, length, batch)
+        given |= {f"d_{name}": given[name] for name in ("x", "affine", "local", "up_bias", "down_bias")}
+        given |= {
+            "up_transposed": (points, *shape.products.packed_shape(2 * hidden, channels)),
+            "down_transposed": (points, *shape.products.packed_shape(channels, hidden)),
+            "d_up": (points, 2 * hidden, channels),
+            "d_down": (points, hidden, channels),
+        }
+        scratch |= {
+            "sliced": (points, PLANE, 2 * hidden),
+            "d_outer": scratch["outer"],
+            "d_line": scratch["result"],
+        }
+        return Layout(integers, given, scratch)
 
     def run(self) -> None:
         shape, dim = self.shape, self.shape.norm.dim
