@@ -117,6 +117,35 @@ def test_settings_are_applied(experiment, changes, field, value):
     assert getattr(read_config(edit_config(experiment, changes) / "config.yaml"), field) == value
 
 
+@pytest.mark.parametrize("rate", [8000, 16000])
+def test_every_default_of_espnet_202511_may_be_written_out(experiment, rate):
+    """The defaults are those in the signatures of STFTEncoder, STFTDecoder and ESPnetEnhancementModel."""
+    stft = yaml.safe_load(
+        "{win_length: null, window: hann, center: true, normalized: false, onesided: true, default_fs: 16000,"
+        " spec_transform_type: null, spec_factor: 0.15, spec_abs_exponent: 0.5}"
+    )
+    model = yaml.safe_load(
+        "{stft_consistency: false, loss_type: mask_mse, mask_type: null, flexible_numspk: false,"
+        " extract_feats_in_collect_stats: false, normalize_variance_per_ch: false, categories: [],"
+        " category_weights: [], always_forward_in_48k: false}"
+    )
+    sections = {
+        "encoder_conf": stft | {"use_builtin_complex": True},
+        "decoder_conf": stft,
+        "model_conf": model,
+    }
+    expected = load_network(edit_config(experiment, {"sample_rate": rate})).config
+    defaults = {f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()}
+    assert load_network(edit_config(experiment, defaults)).config == expected
+
+
+def test_a_setting_given_twice_is_refused(experiment):
+    config = experiment / "config.yaml"
+    config.write_text("sample_rate: 48000\n" + config.read_text())
+    with pytest.raises(ModelError, match="'sample_rate' is given twice, on lines 1 and"):
+        load_network(experiment)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -127,7 +156,7 @@ def test_settings_are_applied(experiment, changes, field, value):
         ({"decoder_conf.center": False}, "decoder_conf.center: False, which"),
         ({"encoder_conf.spec_transform_type": "log"}, "spec_transform_type: 'log', which"),
         ({"encoder_conf.win_length": 400}, "win_length other than n_fft"),
-        ({"encoder_conf.default_fs": 48000}, "default_fs"),
+        ({"model_conf.always_forward_in_48k": True}, "always_forward_in_48k: True, which"),
         ({"decoder_conf.hop_length": 256}, "different STFT sizes"),
         ({"separator_conf.ffn_type": ["conv1d", "conv1d"]}, "ffn_type: 'conv1d', which"),
         ({"separator_conf.causal": True}, "separator_conf.causal: True, which"),

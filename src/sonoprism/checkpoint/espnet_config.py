@@ -5,14 +5,12 @@ import reprlib
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from sonoprism.checkpoint.assembly import first_complaint
 from sonoprism.errors import ModelError
 from sonoprism.model.config import ModelConfig
-
-MAX_BYTES = 1 << 20  # ESPnet writes about 5 kB
+from sonoprism.strict_yaml import load_yaml
 
 
 class Section(BaseModel):
@@ -25,12 +23,12 @@ class Transform(Section):
     n_fft: int = 512
     hop_length: int = 128
     win_length: int | None = None
-    default_fs: int | None = None
     window: Literal["hann"] = "hann"
     center: Literal[True] = True
     normalized: Literal[False] = False
     onesided: Literal[True] = True
     spec_transform_type: Literal["none"] | None = None
+    default_fs: Any = None  # ESPnet rescales the STFT by it for USES, BSRNN and TF-GridNet v3 only
     spec_factor: Any = None
     spec_abs_exponent: Any = None
     use_builtin_complex: Any = None
@@ -59,6 +57,7 @@ class Wrapper(Section):
     normalize_variance: bool = False
     normalize_variance_per_ch: bool = False  # the same thing, on one channel
     flexible_numspk: Literal[False] = False
+    always_forward_in_48k: Literal[False] = False
     categories: Any = None
     category_weights: Any = None
     extract_feats_in_collect_stats: Any = None
@@ -101,12 +100,10 @@ def read_config(path: Path) -> ModelConfig:
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > MAX_BYTES:
-        raise ModelError(f"{path} is over {MAX_BYTES >> 20} MB, too large for an ESPnet config")
     try:
-        document = yaml.safe_load(path.read_bytes())
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise ModelError(f"{path} is not plain YAML: {' '.join(str(error).split())}") from error
+        document = load_yaml(path)
+    except ValueError as error:
+        raise ModelError(f"{path} is not plain YAML: {error}") from error
     if not isinstance(document, dict) or "separator" not in document:
         raise ModelError(f"{path} is not the config of an ESPnet enhancement model: it names no separator")
     if isinstance(separator := document.get("separator_conf"), dict):
@@ -118,13 +115,10 @@ def _read_yaml(path: Path) -> dict[str, Any]:
 def _translate(experiment: Experiment, path: Path) -> ModelConfig:
     separator, stft, inverse = experiment.separator_conf, experiment.encoder_conf, experiment.decoder_conf
     normalizes = experiment.model_conf.normalize_variance or experiment.model_conf.normalize_variance_per_ch
-    rate = _sample_rate(experiment, path)
     refusals = {
         "different STFT sizes in encoder_conf and decoder_conf": (stft.n_fft, stft.hop_length)
         != (inverse.n_fft, inverse.hop_length),
         "a win_length other than n_fft": {stft.win_length, inverse.win_length} - {None, stft.n_fft},
-        f"a default_fs other than its rate of {rate} Hz": {stft.default_fs, inverse.default_fs}
-        - {None, rate},
         "speech_volume_normalize without normalize_variance": experiment.speech_volume_normalize
         and not normalizes,
         "unequal numbers of ffn_type and ffn_hidden_dim": len(separator.ffn_type)
@@ -137,7 +131,7 @@ def _translate(experiment: Experiment, path: Path) -> ModelConfig:
             raise _unimplemented(path, option)
     return ModelConfig.model_validate(
         {
-            "sample_rate": rate,
+            "sample_rate": _sample_rate(experiment, path),
             "tracks": separator.num_spk,
             "normalize_variance": normalizes,
             "n_fft": stft.n_fft,
