@@ -210,7 +210,7 @@ def _load(
     quantize: bool = True,
     device: str = "cpu",
     random_weights: bool = False,
-) -> "Codec":
+) -> Codec:
     from sonoprism.codec.loading import load_codec
     from sonoprism.devices import resolve_device
 
@@ -232,4 +232,4 @@ def _print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> N
     ]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     for name, *figures in cells:
-        print(name.ljust(first), *map(str.rjust, figures, widths), sep="  ")
+        print(name.ljust(first), *map(str.rjust, figures, widths, strict=True), sep="  ")

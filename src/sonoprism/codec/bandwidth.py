@@ -53,7 +53,7 @@ class Tuning:
     def step(self) -> float:
         return float(self.hertz[1] - self.hertz[0])
 
-    def tuned(self) -> "Tuning":
+    def tuned(self) -> Tuning:
         """The channels that respond, and whose main lobe lies inside the sweep."""
         power = np.abs(self.response) ** 2
         loud = power.max(1) > power.max() * 10 ** (SILENT_DB / 10)

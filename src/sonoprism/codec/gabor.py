@@ -29,7 +29,7 @@ class GaborBank:
     inverse: np.ndarray  # (bins,), complex: a channel is the real part of its bins weighted by these
 
     @classmethod
-    def fit(cls, latent_rate: float, width_hz: float) -> "GaborBank":
+    def fit(cls, latent_rate: float, width_hz: float) -> GaborBank:
         """Ridge regression on white noise, whose Gram matrix is known exactly, so no data is needed."""
         kernels = _kernels(latent_rate, width_hz)
         features = np.concatenate([kernels.real, kernels.imag])  # (2 * bins, taps)
@@ -70,7 +70,7 @@ class GaborBank:
         save_file(tensors, path, {"sonoprism_gabor": FORMAT_VERSION})
 
     @classmethod
-    def load(cls, path: str | Path) -> "GaborBank":
+    def load(cls, path: str | Path) -> GaborBank:
         try:
             with safe_open(path, "np") as file:
                 if (file.metadata() or {}).get("sonoprism_gabor") != FORMAT_VERSION:

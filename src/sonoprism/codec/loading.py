@@ -6,20 +6,19 @@ import re
 import runpy
 import sys
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
 from sonoprism.codec.architectures import ARCHITECTURES, Architecture, stft_codec
-from sonoprism.codec.presets import PRESETS, Preset, find_preset
+from sonoprism.codec.downloading import download_codec
+from sonoprism.codec.presets import Preset, find_preset
 from sonoprism.codec.wrapper import Codec, first_line
 from sonoprism.errors import ModelError, require_extra
 
 CodecSource = str | Path | nn.Module | Codec
-
-WEIGHT_FILES = ("model.safetensors", "vae/diffusion_pytorch_model.safetensors")
 
 
 def load_codec(
@@ -114,7 +113,7 @@ def _randomly_initialised(preset: Preset) -> nn.Module:
 
 
 def _pretrained(location: str) -> nn.Module:
-    folder = Path(location) if Path(location).is_dir() else _download(location)
+    folder = Path(location) if Path(location).is_dir() else download_codec(location)
     if (folder / "vae" / "config.json").is_file():  # a whole Stable Audio pipeline
         folder = folder / "vae"
     architecture = _architecture_in(folder)
@@ -155,34 +154,3 @@ def _architecture_in(folder: Path) -> Architecture:
         f"{folder} holds a {kind!r} model. Supported: {', '.join(ARCHITECTURES)}. "
         "For any other, build it in a file of your own and pass file.py:function."
     )
-
-
-def _download(repository: str) -> Path:
-    """Only configs and safetensors are fetched."""
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repository) or repository.endswith(".py"):
-        raise ModelError(
-            f"Unknown codec {repository!r}. Give one of {', '.join(PRESETS)}, "
-            "a folder, a Hugging Face repository, or file.py:function."
-        )
-    require_extra("codec", "huggingface_hub")
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
-
-    # A cached model needs no round trip to the hub.
-    for weights in WEIGHT_FILES:
-        cached = [try_to_load_from_cache(repository, file) for file in (weights, _config_beside(weights))]
-        if all(isinstance(path, str) for path in cached):
-            return Path(str(cached[0])).parent
-    try:
-        configs = list(map(_config_beside, WEIGHT_FILES))
-        folder = Path(snapshot_download(repository, allow_patterns=configs))
-        weights = WEIGHT_FILES[-1] if (folder / "vae").is_dir() else WEIGHT_FILES[0]
-        return Path(snapshot_download(repository, allow_patterns=[weights, _config_beside(weights)]))
-    except (OSError, ValueError) as error:
-        raise ModelError(
-            f"Can't download {repository} ({first_line(error).rstrip('.')}). Check the name and the network, "
-            "run `hf auth login` if it is gated, or give a local folder."
-        ) from error
-
-
-def _config_beside(weights: str) -> str:
-    return str(PurePosixPath(weights).with_name("config.json"))

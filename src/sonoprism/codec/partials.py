@@ -34,13 +34,13 @@ class Partials:
         power = (self.levels**2).sum(0)
         return float(power.sum() / power.max() / LEVEL_RATE)
 
-    def pick(self, chosen: np.ndarray | slice) -> "Partials":
+    def pick(self, chosen: np.ndarray | slice) -> Partials:
         return Partials(self.hertz[chosen], self.levels[chosen])
 
-    def transposed(self, ratio: float, below_hz: float) -> "Partials":
+    def transposed(self, ratio: float, below_hz: float) -> Partials:
         return replace(self, hertz=self.hertz * ratio).pick(self.hertz * ratio < below_hz)
 
-    def louder(self, decibels: np.ndarray) -> "Partials":
+    def louder(self, decibels: np.ndarray) -> Partials:
         return replace(self, levels=self.levels * 10 ** (decibels[:, None] / 20))
 
     def play(self, samples: int, rate: int, start: int = 0) -> np.ndarray:
