@@ -13,6 +13,10 @@ class AudioError(SonoprismError):
     """A recording can't be read or written."""
 
 
+class OutputError(AudioError):
+    """A file can't be put in its folder: something is in its way, or the folder can't be written."""
+
+
 class ModelError(SonoprismError):
     """A model can't be found, loaded or run."""
 
@@ -27,11 +31,14 @@ class RecipeError(SonoprismError):
 
 @contextmanager
 def naming(path: object) -> Iterator[None]:
-    """Put `path` in front of the message of an AudioError or OSError, and raise it as an AudioError."""
+    """Put `path` in front of an AudioError's message. An OSError becomes an AudioError too."""
     try:
         yield
-    except (AudioError, OSError) as error:
-        raise AudioError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    except AudioError as error:
+        error.args = (f"{path}: {error}", *error.args[1:])
+        raise
+    except OSError as error:
+        raise AudioError(f"{path}: {error.strerror or error}") from error
 
 
 def require_extra(extra: str, *modules: str) -> None:

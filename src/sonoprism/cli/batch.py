@@ -1,16 +1,22 @@
 """The options, and the loop over files, that `separate` and `enhance` share."""
 
+import errno
 import gc
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 
 import typer
 
 from sonoprism.errors import AudioError
 
+if TYPE_CHECKING:
+    from sonoprism.outputs import Outputs
+
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 INPUT, OUTPUT, MODEL = "Input", "Output", "Model"  # the panels of --help
 
 
@@ -32,9 +38,13 @@ Residual = Annotated[bool, option(OUTPUT, "Also write what the results leave out
 Report = Annotated[
     bool, option(OUTPUT, "Also write a page to look at and listen to the results.", "--report")
 ]
-Overwrite = Annotated[bool, option(OUTPUT, "Replace results that are already there.", "--overwrite")]
+Overwrite = Annotated[bool, option(OUTPUT, "Replace Sonoprism's earlier results.", "--overwrite")]
 Start = Annotated[float, option(INPUT, "Begin this far into each input.", metavar="SECONDS")]
 Duration = Annotated[float | None, option(INPUT, "Take only this much of each input.", metavar="SECONDS")]
+Stream = Annotated[
+    int | None,
+    option(INPUT, "Which sound stream of a video, from 1. Its default one otherwise.", metavar="N", min=1),
+]
 InputRate = Annotated[int | None, option(INPUT, "The rate of files with no header.", metavar="HZ", min=1)]
 Model = Annotated[
     str | None, option(MODEL, "A name from `sonoprism models`, or a checkpoint.", metavar="NAME|PATH")
@@ -46,15 +56,23 @@ Threads = Annotated[int | None, option(MODEL, "CPU threads. All cores by default
 
 
 def run_batch(
-    inputs: list[Path], folder: Path, load: Callable[[], Callable[..., Any]], **options: Any
+    inputs: list[Path],
+    folder: Path,
+    load: Callable[[], Callable[..., Outputs]],
+    protect: Iterable[Path] = (),
+    **options: Any,
 ) -> None:
-    """Process every input with the function that `load` gives. A bad file is named, and the rest go on."""
-    from sonoprism.separation.batch import plan_batch
+    """Process every input with the function that `load` gives. A bad file is named, and the rest go on.
+
+    No output replaces an input, or one of the files in `protect`.
+    """
+    from sonoprism.outputs import Protected
+    from sonoprism.outputs.batch import plan_batch
 
     batch = plan_batch(inputs)
-    failures = len(batch.problems)
+    protected, failures = Protected(batch.inputs, protect), len(batch.problems)
     for problem in batch.problems:
-        print(f"error: {problem}", file=sys.stderr)
+        say(f"error: {problem}", sys.stderr)
     if not batch.items:
         raise typer.Exit(1)
     with never_collected():
@@ -63,19 +81,43 @@ def run_batch(
         count = f"{number}/{len(batch.items)} " if len(batch.items) > 1 else ""
         try:
             with progress_bar(count + item.path.name) as progress:
-                place = {"folder": folder / item.folder, "stem": item.stem, "protect": batch.ids}
+                place = {"folder": folder / item.folder, "stem": item.stem, "protect": protected}
                 outputs = process(item.path, progress=progress, **place, **options)
         except (AudioError, OSError) as error:
             failures += 1
-            print(f"error: {item.path}: {str(error).removeprefix(f'{item.path}: ')}", file=sys.stderr)
-            continue
-        gain = outputs.description["gain_db"]
-        notes = " (already there)" * outputs.kept + f" (turned down {-gain:.1f} dB, not to clip)" * (gain < 0)
-        shown = outputs.tracks + [path for path in outputs.files if path.suffix == ".html"]
-        line = f"{item.path} -> {', '.join(map(str, shown))}{notes}"
-        print(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), flush=True)
+            line, left = (
+                f"error: {item.path}: {str(error).removeprefix(f'{item.path}: ')}",
+                len(batch.items) - number,
+            )
+            if left and _disk_is_full(error):
+                say(f"{line}. Make room, and the same command goes on from here", sys.stderr)
+                break
+            say(line, sys.stderr)
+        else:
+            _report(item.path, outputs)
     if failures:
         raise typer.Exit(1)
+
+
+def _report(path: Path, outputs: Outputs) -> None:
+    for notice in outputs.notices:
+        say(f"notice: {path}: {notice}", sys.stderr)
+    gain = outputs.description["gain_db"]
+    notes = " (already there)" * outputs.kept + f" (turned down {-gain:.1f} dB, not to clip)" * (gain < 0)
+    shown = outputs.tracks + [file for file in outputs.files if file.suffix == ".html"]
+    say(f"{path} -> {', '.join(map(str, shown))}{notes}", sys.stdout)
+
+
+def _disk_is_full(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or _disk_is_full(error.__cause__)
+
+
+def say(line: str, stream: TextIO) -> None:
+    """A file's name may hold a line break, a terminal's codes, or letters that the stream can't encode."""
+    line = CONTROL.sub(lambda match: ascii(match[0])[1:-1], line)
+    print(line.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream, flush=True)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ def enhance(
     start: batch.Start = 0.0,
     duration: batch.Duration = None,
     channel: Channel = None,
+    stream: batch.Stream = None,
     input_rate: batch.InputRate = None,
     model: batch.Model = None,
     engine: batch.Engine = "fast",
@@ -42,7 +43,12 @@ def enhance(
         enhancer = Enhancer.load(model, engine=engine, device=device, precision=precision, threads=threads)
         return enhancer.enhance_file
 
-    reading = {"start": start, "duration": duration, "channel": batch.parse_channel(channel)}
+    reading = {
+        "start": start,
+        "duration": duration,
+        "channel": batch.parse_channel(channel),
+        "stream": stream,
+    }
     writing = {"format": format, "residual": residual, "report": report, "overwrite": overwrite}
     batch.run_batch(
         inputs, output, load, sample_rate=input_rate, max_attenuation=max_attenuation, **reading, **writing

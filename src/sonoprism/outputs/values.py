@@ -34,3 +34,8 @@ class Rendering:
     turns: Sequence[Turn] = ()
     channel: int | None = None  # counted from 1; None for a downmix, or for all channels
     notices: Sequence[str] = ()
+
+
+def all_notices(of_input: Sequence[str], renderings: Sequence[Rendering]) -> list[str]:
+    """Each one once, in order."""
+    return list(dict.fromkeys([*of_input, *(notice for part in renderings for notice in part.notices)]))

@@ -1,108 +1,143 @@
-"""From one file to its finished outputs, as a stream, in constant memory."""
+"""From a result to its finished files, as a stream. The command, the page and `save` all write here."""
 
-from collections.abc import Callable, Container
-from dataclasses import asdict, dataclass, fields
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from math import log10
-from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from sonoprism.audio.recording import open_recording
+from sonoprism.audio.source import Progress, Source
+from sonoprism.errors import AudioError, OutputError, naming
+from sonoprism.outputs.destination import Destination
+from sonoprism.outputs.labels import write_audacity, write_rttm
+from sonoprism.outputs.manifest import Manifest, Outputs, file_digest, manifest_turns
+from sonoprism.outputs.names import Names, Task
+from sonoprism.outputs.ownership import Paths, Protected
+from sonoprism.outputs.plan import Plan, plan_enhancement, plan_separation
+from sonoprism.outputs.sound import write_sounds
+from sonoprism.outputs.values import Rendering, all_notices
+from sonoprism.publishing import staging
 from sonoprism.report.page import require_report
-from sonoprism.separation.destination import Destination, FileId, Outputs
-from sonoprism.separation.options import Options, Progress
-from sonoprism.separation.outputs import encode, safe_gain, staging
-from sonoprism.separation.pipeline import Pipeline, Source
+from sonoprism.versions import RESULT
 
-
-class Names(NamedTuple):
-    """The outputs of one input, without their suffixes."""
-
-    manifest: str
-    tracks: list[str]
-    residuals: list[str]
-    rttm: bool
-
-
-class Written(NamedTuple):
-    """What a pipeline left in the staging folder, as float WAVs."""
-
-    rate: int
-    samples: int
-    peak: float
-    tracks: list[dict[str, Any]]  # what the manifest says of each, besides its file
+# Given a folder for working data, it gives the input, and a rendering of each channel that is processed.
+type Produce = Callable[[Path], tuple[Source, Sequence[Rendering]]]
 
 
 @dataclass(frozen=True)
 class FileJob:
-    """The fields after `folder` are keyword options of `separate_file` and `enhance_file`."""
-
-    path: Path
+    path: Path | None  # the input; None for audio in memory
     folder: Path
-    stem: str  # the start of every output's name; the input's by default
+    stem: str | None = None  # the start of every output's name; the input's by default
     format: str = "wav"
     residual: bool = False  # also write what the tracks leave out
     report: bool = False  # also write a page to look at and listen to the results
     overwrite: bool = False
-    protect: Container[FileId] = ()  # other inputs, which no output may replace
-    sample_rate: int | None = None  # for a file with no header
-    progress: Progress | None = None  # if it raises, no file is left behind
+    protect: Paths = ()  # other inputs, which no output may replace
+    progress: Progress | None = None  # called once the pieces are read. If it raises, no file is left behind
 
-    @classmethod
-    def take(
-        cls, path: str | PathLike[str], folder: str | PathLike[str], options: dict[str, Any]
-    ) -> "FileJob":
-        """Removes its own options from `options`."""
-        own = {field.name: options.pop(field.name) for field in fields(cls) if field.name in options}
-        return cls(Path(path), Path(folder), own.pop("stem", None) or Path(path).stem, **own)
+    def run(self, task: Task, model: str | None, settings: Mapping[str, Any], produce: Produce) -> Outputs:
+        """Write what `produce` gives, unless the outputs of this input and these settings are there.
 
-    def input_channels(self) -> int:
-        return open_recording(self.path, self.sample_rate, 0, None).channels
-
-    def run(
-        self,
-        pipeline: Pipeline,
-        options: Options,
-        names: Names,
-        write: Callable[[Source, Path], Written],
-        channels: int = 1,
-    ) -> Outputs:
-        """Have `write` fill a staging folder with files of `channels` each, unless the outputs exist."""
-        from sonoprism.audio.writer import find_format
-
-        if self.report:
-            require_report()
-        format = find_format(self.format, channels)
-        destination = self._destination(names, pipeline.settings() | asdict(options))
-        if finished := destination.finished():
+        `settings` is whatever decides the output besides the input. It goes into the JSON.
+        """
+        names = self._names(task)
+        destination = self._destination(names, settings)
+        report = [names.report] * self.report
+        if finished := destination.finished(report):  # before the lock, which a read-only folder refuses
             return finished
         with staging(self.folder, names.manifest) as stage:
-            source = Source.open(self.path, self.sample_rate, options, self.progress)
-            written = write(source, stage)
-            gain = safe_gain(written.peak, self.format)
-            for name in names.tracks + names.residuals:
-                for _ in encode(stage / f"{name}.wav", self.format, gain):
-                    source.advance(0)
-            tracks = zip(names.tracks, written.tracks, strict=True)
-            result = {
-                "model": pipeline.name,
-                "sample_rate": format.nearest_rate(written.rate),
-                "seconds": written.samples / written.rate,
-                "gain_db": round(20 * log10(gain), 3),
-                "tracks": [{"file": f"{name}.{self.format}"} | entry for name, entry in tracks],
-            }
-            recording = source.recording
-            input = {"sample_rate": recording.rate, "channels": recording.channels}
-            description = destination.describe(input | {"samples": source.survey.samples}, result)
+            destination = replace(destination)  # another run may have ended since the manifest was read
+            if finished := destination.finished(report):
+                return finished
+            # Turns are corrected where they were written, and given back with --turns.
+            given = [name for name in names.turns if self.folder / name in destination.inputs]
+            extras = [name for name in names.turns if name not in given] + report
+            destination.check(extras)
+            source, renderings = produce(stage.path)
+            plan = self._plan(names, source, renderings)
+            destination.check(plan.files)
+            heartbeat = partial(self.progress or (lambda *_: None), source.seconds, source.seconds)
+            samples, gain = write_sounds(stage.path, plan.groups, self.format, heartbeat)
+            _write_turns(stage.path, names, plan)
+            manifest = self._describe(destination, model, source, renderings, plan, samples, gain)
+            manifest["files"] += extras
             if self.report:
                 from sonoprism.report.listening import write_report
 
-                write_report(stage / f"{names.manifest}.html", description, lambda: source.advance(0))
-            return destination.publish(stage, description)
+                write_report(stage.path / names.report, manifest, source, heartbeat)
+            notices = [f"{self.folder / name} is an input, so it was not written again" for name in given]
+            return destination.publish(stage, manifest, notices)
 
-    def _destination(self, names: Names, settings: dict[str, Any]) -> Destination:
-        files = [f"{name}.{self.format}" for name in names.tracks + names.residuals]
-        files += [f"{names.manifest}.rttm"] * names.rttm + [f"{names.manifest}.html"] * self.report
-        settings |= {"format": self.format, "residual": self.residual, "input_rate": self.sample_rate}
-        manifest = self.folder / f"{names.manifest}.json"
-        return Destination(self.path, manifest, files, settings, self.overwrite, self.protect)
+    def _names(self, task: Task) -> Names:
+        """Also checks the options, before any work."""
+        from sonoprism.audio.writer import find_format
+
+        find_format(self.format, 1)
+        if self.report:
+            require_report()
+        stem = self.stem or (self.path.stem if self.path else "audio")
+        if Path(f"{stem}_").name != f"{stem}_" or "\0" in stem:
+            raise OutputError(f"the stem {stem!r} must be part of a file's name, with no folder")
+        return Names(stem, task, self.format)
+
+    def _destination(self, names: Names, settings: Mapping[str, Any]) -> Destination:
+        digest = None
+        if self.path:
+            with naming(self.path):
+                if self.path.exists() and not self.path.is_file():  # reading a pipe would drain it
+                    raise AudioError("it is not a regular file")
+                digest = file_digest(self.path)
+        stored = json.loads(json.dumps({**settings, "format": self.format, "residual": self.residual}))
+        inputs = Protected(self.protect, [self.path] if self.path else [])
+        return Destination(self.folder / names.manifest, digest, stored, self.overwrite, inputs)
+
+    def _plan(self, names: Names, source: Source, renderings: Sequence[Rendering]) -> Plan:
+        recording = source.recording
+        timecode = recording.timecode and recording.timecode * renderings[0].rate // recording.rate
+        if names.task == "separate":
+            return plan_separation(names, renderings, self.residual, timecode)
+        return plan_enhancement(names, renderings[0], self.residual, timecode, recording.layout)
+
+    def _describe(
+        self,
+        destination: Destination,
+        model: str | None,
+        source: Source,
+        renderings: Sequence[Rendering],
+        plan: Plan,
+        samples: int,
+        gain: float,
+    ) -> Manifest:
+        """Tracks are shared with their JSON, so it names no folder of the user's."""
+        from sonoprism.audio.writer import find_format
+
+        rate = renderings[0].rate
+        return {
+            "sonoprism_format": RESULT.version,
+            "input": {
+                "path": self.path.name if self.path else None,
+                "sha256": destination.input_sha256,
+                "sample_rate": source.recording.rate,
+                "channels": source.recording.channels,
+                "samples": source.survey.samples,
+            },
+            "settings": destination.settings,
+            "model": model if model is None or "://" in model else Path(model).name,
+            "sample_rate": find_format(self.format, 1).nearest_rate(rate),
+            "seconds": samples / rate,
+            "gain_db": round(20 * log10(gain), 3),
+            "tracks": plan.tracks,
+            "notices": all_notices(source.notices, renderings),
+            "files": plan.files,
+        }
+
+
+def _write_turns(folder: Path, names: Names, plan: Plan) -> None:
+    if names.turns:
+        rttm, audacity = names.turns
+        speakers, turns = [track["label"] for track in plan.tracks], manifest_turns(plan.tracks)
+        write_rttm(folder / rttm, names.stem, speakers, turns)
+        write_audacity(folder / audacity, speakers, turns)
