@@ -1,10 +1,13 @@
-"""Time the fast engine beside the authors' way of running the network, and beside other runtimes.
+"""Time the fast engine beside OpenVINO, other runtimes, and the authors' way of running the network.
 
-    pip install '.[onnx]' openvino
+    pip install '.[onnx]'
+    pip install --no-deps openvino  # it runs on a later NumPy than it allows
     python benchmarks/engines.py --shapes wsj0-2mix --seconds 4 --threads 2
 
 Each cell runs the whole input in one pass, in a process of its own, on Linux. With no options it runs
-every cell, which takes hours. Ratios and agreement are against the first engine that finishes.
+every cell, which takes hours. The peers and the authors' way (`baseline`) run with glibc told to keep freed
+memory, so that page faults don't slow them. Our engines run as users get them. Agreement, in dB, is with the
+baseline, or else with the first engine that finishes.
 """
 
 import argparse
@@ -33,9 +36,14 @@ from sonoprism.fast.products import Float32
 from sonoprism.fast.toom_cook import ToomCook
 
 READ_ONNX = ("onnxruntime", "openvino")
+OURS = ("plain", "fast")
+RATIOS = {"openvino": "Over OpenVINO", "baseline": "Over the authors'"}
+HEADINGS = ["Shape", "Audio, s", "Threads", "Engine", "Time, s", *RATIOS.values()]
+HEADINGS += ["Page faults", "Memory, GB", "dB", "Setup, s", "Of peak"]
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 ENOUGH_SECONDS = 3  # of calls after the first
-LONG_CALL = 15  # seconds; a first call this long has no warm-up worth leaving out
+FEWEST_CALLS = 4  # the heap is still growing in the first two
+LONG_CALL = 120  # seconds; a first call this long has no warm-up worth leaving out
 
 
 @dataclass
@@ -50,6 +58,10 @@ class Cell:
     gigabytes: float
 
     @property
+    def name(self):
+        return self.engine if self.precision == "float32" else f"{self.engine}:{self.precision}"
+
+    @property
     def onnx(self):
         return Path(self.folder) / f"{self.shape}-{self.blocks or 'all'}.onnx"
 
@@ -60,23 +72,29 @@ def measure(cell):
     torch.set_num_threads(cell.threads if cell.engine not in READ_ONNX else 1)
     network = network_for(cell.shape, cell.blocks)
     mixture, start = noise(network, cell.seconds), time.perf_counter()
-    call, times = ENGINES[cell.engine](network, cell), []
+    call, times, faults = ENGINES[cell.engine](network, cell), [], []
     setup = time.perf_counter() - start
     with torch.no_grad():
-        while len(times) < 20 and sum(times[1:]) < ENOUGH_SECONDS:
-            start = time.perf_counter()
+        while len(times) < FEWEST_CALLS or (len(times) < 20 and sum(times[1:]) < ENOUGH_SECONDS):
+            before, start = page_faults(), time.perf_counter()
             tracks = call(mixture)
             times.append(time.perf_counter() - start)
+            faults.append(page_faults() - before)
             if times[0] > LONG_CALL and cell.engine != "compile":
                 break
     np.save(cell.onnx.with_suffix(".npy"), tracks.numpy())
     peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
-    return {"time": min(times), "setup": setup + times[0] - min(times), "memory": peak}
+    taken, faulted = min(zip(times, faults, strict=True))
+    return {"time": taken, "faults": faulted, "setup": setup + times[0] - taken, "memory": peak}
+
+
+def page_faults():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
 def in_child(job, cell, limit):
     """The job's result, or why there is none."""
-    environment = os.environ | (KEEP_FREED_MEMORY if cell.engine == "baseline-malloc" else {})
+    environment = os.environ | (KEEP_FREED_MEMORY if job == "measure" and cell.engine not in OURS else {})
     command = [sys.executable, __file__, "--child", job, json.dumps(asdict(cell))]
     try:
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=limit)
@@ -136,26 +154,39 @@ def our_flops(cell):
     return 2 * len(network.blocks) * frames * tokens * (layers + 2 * (frames + tokens) * config.attention_dim)
 
 
+def run_cell(cell, limit):
+    # Converting takes a process of its own, so that its memory is not counted.
+    if cell.engine in READ_ONNX and not cell.onnx.exists() and (failure := in_child("convert", cell, None)):
+        return failure
+    result = in_child("measure", cell, limit)
+    return result if isinstance(result, str) else result | {"tracks": np.load(cell.onnx.with_suffix(".npy"))}
+
+
 def compare(cells, limit, peak):
     """Print a row for each engine, on one input."""
-    first = None
+    results = {cell.name: run_cell(cell, limit) for cell in cells}
+    finished = {name: result for name, result in results.items() if not isinstance(result, str)}
+    reference = finished.get("baseline") or next(iter(finished.values()), None)
     for cell in cells:
-        name = cell.engine if cell.precision == "float32" else f"{cell.engine}:{cell.precision}"
-        label = f"| {cell.shape} | {cell.seconds:g} | {cell.threads} | {name} |"
-        # Converting takes a process of its own, so that its memory is not counted.
-        failure = (
-            in_child("convert", cell, None) if cell.engine in READ_ONNX and not cell.onnx.exists() else None
-        )
-        result = failure or in_child("measure", cell, limit)
+        row, result = [cell.shape, f"{cell.seconds:g}", cell.threads, cell.name], results[cell.name]
         if isinstance(result, str):
-            print(label, result, "| | | | | |", flush=True)
+            print_row([*row, result])
             continue
-        tracks, taken = np.load(cell.onnx.with_suffix(".npy")), result["time"]
-        decibels = f"{agreement(first[1], tracks):.0f}" if first else ""
-        first = first or (taken, tracks)
-        share = f"{our_flops(cell) / taken / peak:.0%}" if name == "fast" else ""
-        figures = f"{taken:.3f}", f"{first[0] / taken:.2f}", f"{result['memory'] / 1e9:.2f}", decibels
-        print(label, " | ".join([*figures, f"{result['setup']:.1f}", share]), "|", flush=True)
+        taken = result["time"]
+        row += [
+            f"{taken:.3f}",
+            *(f"{finished[peer]['time'] / taken:.2f}" if peer in finished else "" for peer in RATIOS),
+            result["faults"],
+            f"{result['memory'] / 1e9:.2f}",
+            "" if result is reference else f"{agreement(reference['tracks'], result['tracks']):.0f}",
+            f"{result['setup']:.1f}",
+            f"{our_flops(cell) / taken / peak:.0%}" if cell.name == "fast" else "",
+        ]
+        print_row(row)
+
+
+def print_row(cells):
+    print("|", " | ".join(map(str, [*cells, *[""] * (len(HEADINGS) - len(cells))])), "|", flush=True)
 
 
 def main():
@@ -179,8 +210,8 @@ def main():
     print(f"{processor}, {torch.backends.cpu.get_cpu_capability()}, torch {torch.__version__}.", end=" ")
     print("Peak:", ", ".join(f"{flops / 1e9:.0f} GFLOPS on {n} thread(s)" for n, flops in peaks.items()))
     print(f"Only the first {args.blocks} block(s) of each network.\n" if args.blocks else "Whole networks.\n")
-    print("| Shape | Audio, s | Threads | Engine | Time, s | Speed | Memory, GB | dB | Setup, s | Of peak |")
-    print("| --- " * 10 + "|")
+    print_row(HEADINGS)
+    print_row(["---"] * len(HEADINGS))
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(args.keep or temporary)
         folder.mkdir(exist_ok=True)

@@ -90,12 +90,11 @@ def _around(network, core):
 
 
 ENGINES = {
+    "openvino": openvino,
     "baseline": baseline,
-    "baseline-malloc": baseline,  # with glibc told to keep freed memory, which saves page faults
     "plain": plain,
     "compile": compiled,
     "onnxruntime": onnxruntime,
-    "openvino": openvino,
     "fast": fast,
 }
 LOWER_PRECISIONS = ["compile:bf16", "openvino:bf16", "fast:bf16", "fast:int8"]

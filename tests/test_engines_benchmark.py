@@ -13,9 +13,12 @@ def test_the_benchmark_reports_results_and_cells_that_do_not_fit():
 
     def rows(options):
         lines = subprocess.check_output([*command, *options.split()], text=True).splitlines()
-        return [[cell.strip() for cell in line.split("|")[4:]] for line in lines if "whamr-small" in line]
+        headings, _, *table = ([c.strip() for c in line.split("|")] for line in lines if line.startswith("|"))
+        return [dict(zip(headings, row, strict=True)) for row in table]
 
-    baseline, fast = rows("--seconds 0.02 --engines baseline fast")
-    assert baseline[2] == "1.00" and float(fast[4]) > 80
-    assert rows("--seconds 0.02 --engines fast --limit 0.01")[0][1] == "over 0.01 s"
-    assert rows("--seconds 600 --engines baseline --gigabytes 2")[0][1] == "over 2 GB"
+    fast, baseline = rows("--seconds 0.5 --engines fast baseline")
+    ratio = float(baseline["Time, s"]) / float(fast["Time, s"])
+    assert float(fast["Over the authors'"]) == pytest.approx(ratio, rel=0.1) and float(fast["dB"]) > 80
+    assert fast["Over OpenVINO"] == "" and int(baseline["Page faults"]) < 5000
+    assert rows("--seconds 0.02 --engines fast --limit 0.01")[0]["Time, s"] == "over 0.01 s"
+    assert rows("--seconds 600 --engines baseline --gigabytes 2")[0]["Time, s"] == "over 2 GB"
