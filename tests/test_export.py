@@ -17,6 +17,7 @@ from sonoprism.model.config import ModelConfig
 from sonoprism.model.network import TFLocoformer
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
 TINY = {"n_fft": 32, "hop": 16, "dim": 8, "blocks": 1, "hidden": (8,), "heads": 2, "attention_dim": 8}
@@ -56,6 +57,7 @@ def test_any_length_and_batch(run, tmp_path, changes):
     code, printed, _ = run("--model", tmp_path / "tiny.safetensors", "-o", output)
     assert code == 0 and "8000 Hz" in printed
     assert list(output.parent.iterdir()) == [output]
+    assert "--overwrite replaces it" in run("-o", output)[2]
     assert str(Path(sonoprism.__file__).parent).encode() not in output.read_bytes()
     session = onnxruntime.InferenceSession(output)
     assert session.get_modelmeta().custom_metadata_map["sample_rate"] == "8000"
@@ -92,7 +94,12 @@ def test_a_graph_that_disagrees_replaces_nothing(tmp_path, monkeypatch):
 
 
 def test_files_are_not_replaced_by_accident(run, tmp_path):
-    for name, options, cause in ("a.onnx", [], "--overwrite"), ("a.safetensors", ["--overwrite"], ".onnx"):
-        (tmp_path / name).write_text("earlier")
-        code, _, error = run("-o", tmp_path / name, *options)
-        assert code == 1 and cause in error and (tmp_path / name).read_text() == "earlier"
+    anothers = onnx.ModelProto(producer_name="someone").SerializeToString()
+    for name, data, cause in (
+        ("a.onnx", b"earlier", "no export of Sonoprism's"),
+        ("b.onnx", anothers, "no export of Sonoprism's"),
+        ("a.safetensors", b"earlier", ".onnx"),
+    ):
+        (tmp_path / name).write_bytes(data)
+        code, _, error = run("-o", tmp_path / name, "--overwrite")
+        assert code == 1 and cause in error and (tmp_path / name).read_bytes() == data

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -16,8 +15,9 @@ from sonoprism.errors import ModelError, require_extra
 from sonoprism.fast.gpu import LinearEncoder
 from sonoprism.model.forms import ConvEncoder
 from sonoprism.model.network import TFLocoformer
+from sonoprism.publishing import replacing
+from sonoprism.versions import ONNX_EXPORT
 
-FORMAT_VERSION = 1
 OPSET = 18
 LEAST_AGREEMENT = 60.0  # dB
 
@@ -29,18 +29,27 @@ def export_onnx(network: TFLocoformer, path: str | os.PathLike[str]) -> float:
     """
     require_extra("onnx", "onnx", "onnxruntime", "onnxscript")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports its use to Microsoft
-    path, network = Path(path), deepcopy(network).cpu().eval().requires_grad_(False)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=".export-") as stage:
-        staged = Path(stage) / "model.onnx"
+    network = deepcopy(network).cpu().eval().requires_grad_(False)
+    with replacing(path) as staged:
         _convert(network).save(staged, external_data=False)
         agreement = _agreement(network, staged)
         if not agreement >= LEAST_AGREEMENT:
             raise ModelError(
                 f"ONNX Runtime agrees with the model to only {agreement:.0f} dB; nothing was written"
             )
-        staged.replace(path)
     return agreement
+
+
+def is_export(path: Path) -> bool:
+    """Whether `export_onnx` wrote the file."""
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.load(path, load_external_data=False)
+    except DecodeError:
+        return False
+    return ONNX_EXPORT.marks({entry.key: entry.value for entry in model.metadata_props})
 
 
 def _convert(network: TFLocoformer) -> Any:
@@ -60,7 +69,7 @@ def _convert(network: TFLocoformer) -> Any:
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of this machine
     program.model.metadata_props.update(
-        sonoprism_format=str(FORMAT_VERSION),
+        ONNX_EXPORT.text_stamp(),
         sample_rate=str(config.sample_rate),
         config=config.model_dump_json(),
     )

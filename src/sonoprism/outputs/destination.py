@@ -71,13 +71,15 @@ class Destination:
         manifest["checksums"] = {name: checksum(stage.path / name) for name in manifest["files"]}
         write_manifest(stage.path / self.manifest.name, manifest)
         edited = self.check(manifest["files"])  # again, since the work may have taken hours
-        if self.earlier:
-            # All of them, or a run with fewer people or another format would leave stale tracks.
-            for path in map(self.manifest.with_name, [*self.earlier["files"], self.manifest.name]):
-                if self._may_go(path):
-                    path.unlink()
+        # All the earlier files go, or a run with fewer people or another format would leave stale tracks.
+        earlier = [*self.earlier["files"], self.manifest.name] if self.earlier else []
+        left = []
+        for path in map(self.manifest.with_name, earlier):
+            if self._may_go(path):
+                path.unlink()
+            elif path.exists() and path not in self.inputs:
+                left.append(_left_alone(path))
         stage.publish([*(name for name in manifest["files"] if name not in edited), self.manifest.name])
-        left = [_left_alone(self.manifest.with_name(name)) for name in edited]
         return Outputs(self.manifest, manifest, False, [*notices, *left])
 
     def _difference(self) -> str | None:
@@ -100,17 +102,17 @@ class Destination:
         return None
 
     def _may_go(self, path: Path) -> bool:
-        if not self.earlier or path in self.inputs:
-            return False
-        if path == self.manifest:
-            return True
-        if not path.is_file():
+        if not self.earlier or path in self.inputs or not path.is_file():
             return False
         # The verdict is asked for up to three times, and a long track takes seconds to hash.
         status = path.stat()
         state = path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
         if state not in self._verdicts:
-            self._verdicts[state] = is_ours(path, self.manifest, self.earlier)
+            self._verdicts[state] = (
+                read_manifest(path) is not None
+                if path == self.manifest
+                else is_ours(path, self.manifest, self.earlier)
+            )
         return self._verdicts[state]
 
     @cached_property

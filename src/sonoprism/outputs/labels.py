@@ -1,7 +1,10 @@
 """Who spoke when, as text: RTTM and Audacity's labels, written and read."""
 
+import csv
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +17,10 @@ from sonoprism.walking import SUFFIXES
 LARGEST_FILE = 256 << 20  # bytes: some four million turns
 LATEST_TIME = 1e6  # seconds; past ten days, the numbers are samples or milliseconds
 TIME = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")  # Audacity has written decimal commas
-# RTTM's other kinds of line, from the NIST RT-09 evaluation plan, which say nothing of turns.
+CONFIDENCE = re.compile(r"-?\d*\.\d+")  # a whole number is part of a name, as in "Speaker 2"
+# A comment, or the frequencies of Audacity's spectral selection. A spreadsheet's #N/A is neither.
+IGNORED_LINE = re.compile(r";;|#(?![A-Z/0]+[!?]?[\t;,])|\\")
+# RTTM's other kinds of line, which say nothing of turns.
 OTHER_KINDS = {
     *("SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH", "FILLER"),
     *("EDIT", "IP", "SU", "CB", "A/P", "SPKR-INFO"),
@@ -95,41 +101,52 @@ def _text(path: Path) -> str:
         raise DataError(f"{path} is not UTF-8 text. Give RTTM or Audacity labels, saved as UTF-8") from error
     if "\0" in text:
         raise DataError(f"{path} is not UTF-8 text: it has zero bytes. Save it as UTF-8")
-    return text.replace("\ufeff", "")  # joined files keep each one's mark
+    return unicodedata.normalize("NFC", text.replace("\ufeff", ""))  # joined files keep each one's mark
 
 
 def _parse(line: str) -> Label | None:
-    fields = line.split()
-    # A backslash starts the frequencies of Audacity's spectral selection.
-    if not fields or line.startswith((";;", "#", "\\")) or fields[0].upper() in OTHER_KINDS:
+    words = line.split()
+    if not words or IGNORED_LINE.match(line) or words[0].upper() in OTHER_KINDS:
         return None
-    if fields[0].upper() == "SPEAKER":
-        return _parse_rttm(fields)
-    if len(fields) > 1 and TIME.fullmatch(fields[0]):
-        return _parse_audacity(fields)
+    if words[0].upper() == "SPEAKER":
+        return _parse_rttm(words)
+    for cells in _readings(line):
+        if not cells or [cell.casefold() for cell in cells[:2]] == ["start", "end"]:
+            return None
+        if len(cells) > 1 and TIME.fullmatch(cells[0]):
+            return _parse_audacity(cells)
     raise DataError(
         f"{line[:60]!r} is neither RTTM (SPEAKER file 1 start duration <NA> <NA> name) "
         "nor an Audacity label (start, end and name, with tabs between)"
     )
 
 
+def _readings(line: str) -> Iterator[list[str]]:
+    """The cells of a label as Audacity writes it, as a person types it, and as a spreadsheet saves it."""
+    for delimiter in "\t ;,":
+        with suppress(csv.Error):
+            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
+            yield [cell for cell in cells if cell]
+
+
 def _parse_rttm(fields: list[str]) -> Label:
     """SPEAKER file channel start duration <NA> <NA> name [confidence [lookahead]]. Names may hold spaces."""
-    gaps = [i for i in range(5, len(fields) - 1) if fields[i].upper() == fields[i + 1].upper() == "<NA>"]
-    first = gaps[0] if gaps and gaps[0] + 2 < len(fields) else 5
-    name = fields[first + 2 :]
-    if len(name) > 3 or "<NA>" in map(str.upper, name) or TIME.fullmatch("".join(name[-1:])):
-        for _ in range(2):
-            if len(name) > 1 and (name[-1].upper() == "<NA>" or TIME.fullmatch(name[-1])):
-                name.pop()
-    if not name or name[0].upper() == "<NA>":
-        raise DataError("it names no speaker; RTTM is SPEAKER file 1 start duration <NA> <NA> name")
-    start, duration = _seconds(fields[first - 2]), _seconds(fields[first - 1])
-    return Label(" ".join(name), start, round(start + duration, 9), " ".join(fields[1 : first - 3]))
+    missing = [field.upper() == "<NA>" for field in fields]
+    gap = next((i for i in range(5, len(fields) - 2) if missing[i] and missing[i + 1]), 5)
+    name = fields[gap + 2 :]
+    for _ in range(2):
+        if len(name) > 1 and (name[-1].upper() == "<NA>" or CONFIDENCE.fullmatch(name[-1])):
+            name.pop()
+    if not name or any(missing[gap + 2 :][: len(name)]):
+        raise DataError("RTTM has one turn a line: SPEAKER file 1 start duration <NA> <NA> name <NA> <NA>")
+    start, duration = _seconds(fields[gap - 2]), _seconds(fields[gap - 1])
+    return Label(" ".join(name), start, round(start + duration, 9), " ".join(fields[1 : gap - 3]))
 
 
 def _parse_audacity(fields: list[str]) -> Label:
-    start, end, speaker = _seconds(fields[0]), _seconds(fields[1]), " ".join(fields[2:])
+    if len(fields) > 3 and TIME.fullmatch(fields[2]):
+        raise DataError("it starts with three numbers; a label is a start, an end and a name")
+    start, end, speaker = _seconds(fields[0]), _seconds(fields[1]), " ".join(" ".join(fields[2:]).split())
     if end < start:
         raise DataError(f"it ends at {fields[1]}, before its start at {fields[0]}")
     if end > start and not speaker:
