@@ -173,7 +173,7 @@ def test_a_bank_is_saved_and_loaded(tmp_path):
     loaded = GaborBank.load(path)
     assert np.array_equal(loaded.kernels, bank.kernels) and np.array_equal(loaded.inverse, bank.inverse)
     save_file({"weight": np.zeros(1)}, path)
-    with pytest.raises(ModelError, match="isn't a Gabor bank"):
+    with pytest.raises(ModelError, match="not a Sonoprism Gabor bank"):
         GaborBank.load(path)
     path.write_text("text")
     with pytest.raises(ModelError, match="Can't read"):

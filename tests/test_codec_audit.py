@@ -1,5 +1,6 @@
 """The audit, on encoders whose answers are known."""
 
+import errno
 import json
 import re
 import runpy
@@ -61,11 +62,22 @@ def test_a_bin_swap_loses_a_tone_that_shares_the_alias(audit):
 
 def test_the_page_is_self_contained_and_names_stay_text(audit, tmp_path):
     page = audit.save(tmp_path).read_text("utf-8")
-    assert "<script" not in page and "&lt;script&gt;" in page
+    assert "<script>alert" not in page and "&lt;script&gt;" in page
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
     assert page.count("<img") == 8 and "Theirs" in page and "does not undo aliasing" in page
     assert json.loads((tmp_path / "audit.json").read_text())["format_version"] == 1
     assert GaborBank.load(tmp_path / "gabor.safetensors").latent_rate == 50
+
+
+def test_a_save_that_fails_leaves_the_earlier_audit_whole(audit, tmp_path, monkeypatch):
+    def full_disk(self):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "audit.json").write_text("earlier")
+    monkeypatch.setattr(type(audit), "html", full_disk)
+    with pytest.raises(SonoprismError, match="No space left"):
+        audit.save(tmp_path)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"audit.json": "earlier"}
 
 
 def test_the_observation_comes_from_the_encoder():

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -143,14 +144,18 @@ def test_limits(monkeypatch):
         edit(tone(300), 300, 400)
 
 
+def edit_command(recording, output, *more):
+    words = ["codec", "edit", "stft", recording, "-o", output, "--from", "A4", "--to", "C5", *more]
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
 def test_the_command_keeps_rate_length_and_channels_and_overwrites_nothing(tmp_path):
     recording, output = tmp_path / "in.wav", tmp_path / "new" / "out.flac"
     stereo = np.stack([tone(440, 1.2345, rate=44100), tone(700, 1.2345, rate=44100)])
     write_audio(recording, stereo, 44100)
 
     def run(output, *more):
-        words = ["codec", "edit", "stft", recording, "-o", output, "--from", "A4", "--to", "C5", *more]
-        return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
+        return edit_command(recording, output, *more).stdout
 
     assert json.loads(run(output, "--json"))["outcome"] == "worked"
     (left, right), rate = read_audio(output)
@@ -166,3 +171,33 @@ def test_the_command_keeps_rate_length_and_channels_and_overwrites_nothing(tmp_p
             run(path, *more)
     assert "Moving 440.0 Hz to 523.3 Hz worked." in run(output, "--overwrite")
     assert list(output.parent.iterdir()) == [output]
+
+
+@pytest.mark.parametrize("suffix", ["flac", "mp3", "opus", "wav"])
+def test_an_edit_of_a_full_scale_input_is_turned_down_where_it_would_clip(suffix, tmp_path):
+    # The odd harmonics flatten the peaks, which come back once the fundamental has moved.
+    square = sum(tone(440 * k, 1, 1 / k, phase=0) for k in (1, 3, 5))
+    write_audio(tmp_path / "in.wav", square / np.abs(square).max(), RATE)
+    unclipped = edit_pitch("stft", tmp_path / "in.wav", "A4", "C5").audio
+    assert np.abs(unclipped).max() > 1.2
+    report = json.loads(edit_command(tmp_path / "in.wav", tmp_path / f"out.{suffix}", "--json").stdout)
+    written, _ = read_audio(tmp_path / f"out.{suffix}")
+    assert (report["gain_db"] == 0) == (suffix == "wav") == (np.abs(written).max() > 1)
+    if suffix in ("flac", "wav"):
+        np.testing.assert_allclose(written, unclipped * 10 ** (report["gain_db"] / 20), atol=1e-5)
+
+
+def test_the_command_edits_the_chosen_stream_on_the_chosen_threads(tmp_path, monkeypatch):
+    with av.open(tmp_path / "in.mkv", "w") as container:
+        streams = [container.add_stream("pcm_f32le", RATE, layout="mono") for _ in range(2)]
+        for stream, hertz in zip(streams, (1000, 440), strict=True):
+            frame = av.AudioFrame.from_ndarray(tone(hertz, 1)[None].astype(np.float32), "flt", "mono")
+            frame.rate, frame.pts = RATE, 0
+            container.mux([*stream.encode(frame), *stream.encode(None)])
+    with pytest.raises(AudioError, match="1000"):
+        edit_command(tmp_path / "in.mkv", tmp_path / "out.wav")
+    run, seen, wanted = editing.Editor.run, [], torch.get_num_threads() + 1
+    monkeypatch.setattr(editing.Editor, "run", lambda *a: seen.append(torch.get_num_threads()) or run(*a))
+    edit_command(tmp_path / "in.mkv", tmp_path / "out.wav", "--stream", 2, "--threads", wanted)
+    (edited,), _ = read_audio(tmp_path / "out.wav")
+    assert amplitudes(edited, 440, 523.25) == pytest.approx([0, 0.1], abs=0.005) and seen == [wanted]

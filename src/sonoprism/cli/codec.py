@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -10,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from sonoprism.cli.batch import progress_bar
+from sonoprism.cli.batch import Stream, Threads, progress_bar, say
 from sonoprism.errors import SonoprismError
+from sonoprism.versions import CODEC_FIGURES
 
 if TYPE_CHECKING:
     from sonoprism.codec import Codec
@@ -104,7 +106,7 @@ def design(
         setting = {"sample_rate": sample_rate, "family": family, "assumptions": assumptions(style, causal)}
         print(
             json.dumps(
-                {"format_version": 1, **setting, "schedules": list(map(asdict, ranked[:top]))}, indent=2
+                {**CODEC_FIGURES.stamp(), **setting, "schedules": list(map(asdict, ranked[:top]))}, indent=2
             )
         )
         return
@@ -140,6 +142,7 @@ def audit(
     sample_rate: SampleRate = None,
     quantize: Quantize = True,
     device: Device = "cpu",
+    threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Measure what an encoder confuses and blurs, and write one page about it.
@@ -150,14 +153,17 @@ def audit(
 
     require_report()
     from sonoprism.codec.audit import FILES, audit_codec
+    from sonoprism.devices import using_threads
+    from sonoprism.publishing import locked
 
     _check_free([output / name for name in FILES], overwrite)
-    loaded = _load(codec, sample_rate, quantize, device, random_weights)
-    output.mkdir(parents=True, exist_ok=True)
-    with progress_bar("Auditing") as progress:
-        result = audit_codec(loaded, full=full, seed=seed, progress=progress)
-    page = result.save(output)
-    print(f"{result.summary()}\nWrote {page}")
+    with using_threads(threads):
+        loaded = _load(codec, sample_rate, quantize, device, random_weights)
+        with locked(output), progress_bar("Auditing") as progress:
+            result = audit_codec(loaded, full=full, seed=seed, progress=progress)
+            page = result.save(output)
+    print(result.summary())
+    say(f"Wrote {page}", sys.stdout)
 
 
 @app.command()
@@ -170,9 +176,11 @@ def edit(
     harmonic: Annotated[bool, Option("--harmonic", help="Move a whole note, not one tone.")] = False,
     start: Annotated[float, Option(help="Edit only from this time, in seconds.")] = 0.0,
     end: Annotated[float | None, Option(help="Edit only up to this time.")] = None,
+    stream: Stream = None,
     trim: Annotated[bool, Option(help="Correct the levels after a first decode.")] = True,
     quantize: Quantize = True,
     device: Device = "cpu",
+    threads: Threads = None,
     as_json: AsJson = False,
     overwrite: Overwrite = False,
 ) -> None:
@@ -183,23 +191,41 @@ def edit(
     from sonoprism.audio.reader import AudioFile
     from sonoprism.audio.writer import find_format
     from sonoprism.codec.pitch import parse_pitch
+    from sonoprism.outputs import Protected
 
     # Mistakes that can be seen at once are reported before the model loads.
     pitches = parse_pitch(from_pitch), parse_pitch(to_pitch)
-    find_format(output.suffix[1:].lower(), AudioFile(recording).channels)
-    if output.exists() and output.samefile(recording):
+    find_format(output.suffix[1:].lower(), AudioFile(recording, stream=stream).channels)
+    if output in Protected([recording]):
         raise SonoprismError(f"{output} is the input. Give another name for the output.")
     _check_free([output], overwrite)
     from sonoprism.codec.editing import edit_pitch
+    from sonoprism.devices import using_threads
 
-    loaded = _load(codec, None, quantize, device)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with progress_bar("Editing") as progress:
-        result = edit_pitch(
-            loaded, recording, *pitches, harmonic=harmonic, start=start, end=end, trim=trim, progress=progress
-        )
-    result.save(output)
-    print(json.dumps(result.to_dict(), indent=2) if as_json else f"{result.summary()}\nWrote {output}")
+    with using_threads(threads):
+        loaded = _load(codec, None, quantize, device)
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with progress_bar("Editing") as progress:
+            result = edit_pitch(
+                loaded,
+                recording,
+                *pitches,
+                stream=stream,
+                harmonic=harmonic,
+                start=start,
+                end=end,
+                trim=trim,
+                progress=progress,
+            )
+    _check_free([output], overwrite)  # another run may have written it meanwhile
+    gain_db = result.save(output)
+    for notice in result.notices:
+        say(f"notice: {recording}: {notice}", sys.stderr)
+    if as_json:
+        print(json.dumps(result.to_dict() | {"gain_db": gain_db}, indent=2))
+    else:
+        print(result.summary())
+        say(f"Wrote {output}" + f" (turned down {-gain_db:.1f} dB, not to clip)" * (gain_db < 0), sys.stdout)
     if result.outcome == "failed":
         raise typer.Exit(1)
 
@@ -222,7 +248,7 @@ def _load(
 
 def _check_free(paths: list[Path], overwrite: bool) -> None:
     for path in paths:
-        if path.exists() and not overwrite:
+        if os.path.lexists(path) and not overwrite:
             raise SonoprismError(f"{path} exists. Give --overwrite to replace it.")
 
 

@@ -20,7 +20,9 @@ from sonoprism.codec.substitution import WIDTH_HZ
 from sonoprism.codec.trials import OURS, draw_trials, run_trials
 from sonoprism.codec.wrapper import Codec
 from sonoprism.errors import ModelError, SonoprismError
+from sonoprism.publishing import staging
 from sonoprism.report.codec import render_audit
+from sonoprism.versions import CODEC_FIGURES
 
 FILES = ("audit.json", "audit.html", "gabor.safetensors")
 LATENT_RATES = (4, 1000)  # Hz
@@ -72,12 +74,13 @@ class Audit:
 
     def save(self, folder: str | Path) -> Path:
         """Write audit.json, audit.html and gabor.safetensors, and return the page's path."""
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        figures, page, bank = (Path(folder) / name for name in FILES)
-        figures.write_text(json.dumps(self.data, allow_nan=False), "utf-8")
-        self.bank.save(bank)
-        page.write_text(self.html(), "utf-8")
-        return page
+        figures, page, bank = FILES
+        with staging(Path(folder), page) as stage:
+            (stage.path / figures).write_text(json.dumps(self.data, allow_nan=False), "utf-8")
+            (stage.path / page).write_text(self.html(), "utf-8")
+            self.bank.save(stage.path / bank)
+            stage.publish(FILES)
+        return Path(folder, page)
 
 
 def audit_codec(
@@ -100,7 +103,7 @@ def audit_codec(
     latents = refactoring.sample_latents(codec, seed)
     banks = (GaborBank.fit(geometry.latent_rate, geometry.resolution_hz), bank)
     data = {
-        "format_version": 1,
+        **CODEC_FIGURES.stamp(),
         "codec": codec.name,
         "random_weights": codec.random_weights,
         "quantized": codec.quantized,

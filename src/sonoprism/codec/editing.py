@@ -3,18 +3,20 @@
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from sonoprism.audio import write_audio
-from sonoprism.audio.recording import open_recording
+from sonoprism.audio.recording import Recording, open_recording
 from sonoprism.codec.loading import CodecSource, load_codec
 from sonoprism.codec.pitch import parse_pitch
 from sonoprism.codec.segments import EditedSegment, Editor, Move, Progress
 from sonoprism.codec.verdict import STEADY_AT_LEAST, Outcome, Reading
 from sonoprism.errors import AudioError
+from sonoprism.outputs.sound import safe_gain
+from sonoprism.publishing import replacing
+from sonoprism.versions import CODEC_FIGURES
 
 SHORTEST_SECONDS = 0.5
 WAVERING = "The pitch isn't steady, as with vibrato, so part of the sound stays near the old pitch."
@@ -31,6 +33,8 @@ class EditResult:
     segments: tuple[EditedSegment, ...]  # those that held the sound
     reading: Reading  # their mean, weighted by its energy
     explanation: str  # why it fell short, if it did
+    notices: tuple[str, ...] = ()  # about the input, such as damage
+    layout: str | None = None  # the input's, as "5.1"
 
     @property
     def outcome(self) -> Outcome:
@@ -55,18 +59,20 @@ class EditResult:
         return "\n".join([*lines, self.explanation]).rstrip()
 
     def to_dict(self) -> dict[str, Any]:
-        figures = {
-            key: getattr(self, key) for key in ("outcome", "from_hz", "to_hz", "quantized", "explanation")
-        }
+        keys = "outcome", "from_hz", "to_hz", "quantized", "explanation", "notices"
+        figures = {key: getattr(self, key) for key in keys}
         segments = [asdict(segment) for segment in self.segments]
-        return {"format_version": 1, **figures, **asdict(self.reading), "segments": segments}
+        return {**CODEC_FIGURES.stamp(), **figures, **asdict(self.reading), "segments": segments}
 
-    def save(self, path: str | Path) -> None:
-        """In the format that the suffix names. An existing file is replaced only by a complete one."""
-        path = Path(path)
-        with TemporaryDirectory(dir=path.parent) as folder:
-            write_audio(Path(folder, path.name), self.audio, self.sample_rate)
-            Path(folder, path.name).replace(path)
+    def save(self, path: str | Path) -> float:
+        """In the format that the suffix names. An existing file is replaced only by a complete one.
+
+        Returns the gain in dB, which is below 0 if the format would otherwise have clipped.
+        """
+        gain = safe_gain(float(np.abs(self.audio).max()), Path(path).suffix[1:].lower())
+        with replacing(path) as staged:
+            write_audio(staged, self.audio * gain, self.sample_rate, layout=self.layout)
+        return 20 * math.log10(gain)
 
 
 def edit_pitch(
@@ -76,6 +82,7 @@ def edit_pitch(
     to_pitch: float | str,
     *,
     sample_rate: int | None = None,
+    stream: int | None = None,
     harmonic: bool = False,
     start: float = 0.0,
     end: float | None = None,
@@ -85,26 +92,37 @@ def edit_pitch(
     """Edit the latent of a file, or of (samples,) or (channels, samples), and decode it.
 
     Pitches are in Hz or note names. `harmonic` moves every harmonic of a note. `start` and `end` confine
-    the edit, in seconds. `progress` gets (completed, total) and may raise to cancel. Raises AudioError if
-    the sound isn't there.
+    the edit, in seconds. `stream` is a file's sound stream, from 1. `progress` gets (completed, total) and
+    may raise to cancel. Raises AudioError if the sound isn't there.
     """
     move = Move(
         parse_pitch(from_pitch), parse_pitch(to_pitch), harmonic, start, math.inf if end is None else end
     )
-    recording, rate = _read(audio, sample_rate)
+    recording = open_recording(audio, sample_rate, stream=stream)
+    samples = _read(recording)
     codec = load_codec(codec)
-    editor = Editor(codec, recording, rate, move)
+    editor = Editor(codec, samples, recording.rate, move)
     edited = editor.run(trim, progress or (lambda completed, total: None))
     reading = _mean_reading(editor.segments)
     segments = tuple(editor.segments)
     explanation = WAVERING if _wavers(segments) else "" if reading.outcome == "worked" else editor.explain()
     shaped = edited[0] if getattr(audio, "ndim", 2) == 1 else edited
-    return EditResult(shaped, rate, move.from_hz, move.to_hz, codec.quantized, segments, reading, explanation)
+    return EditResult(
+        audio=shaped,
+        sample_rate=recording.rate,
+        from_hz=move.from_hz,
+        to_hz=move.to_hz,
+        quantized=codec.quantized,
+        segments=segments,
+        reading=reading,
+        explanation=explanation,
+        notices=tuple(recording.notices()),
+        layout=recording.layout,
+    )
 
 
-def _read(audio: Any, rate: int | None) -> tuple[np.ndarray, int]:
+def _read(recording: Recording) -> np.ndarray:
     """Reading stops at the limit, so that a huge file is refused before it fills the memory."""
-    recording = open_recording(audio, rate, 0, None)
     blocks, size = [], 0
     for block in recording.blocks():
         blocks.append(block)
@@ -113,7 +131,7 @@ def _read(audio: Any, rate: int | None) -> tuple[np.ndarray, int]:
             raise AudioError("An edit takes at most as many samples as half an hour of 48 kHz stereo.")
     if sum(block.shape[1] for block in blocks) < SHORTEST_SECONDS * recording.rate:
         raise AudioError(f"An edit needs at least {SHORTEST_SECONDS} s of audio.")
-    return np.hstack(blocks), recording.rate
+    return np.hstack(blocks)
 
 
 def _wavers(segments: tuple[EditedSegment, ...]) -> bool:

@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 from scipy import fft
 
 from sonoprism.codec.aliasing import alias
 from sonoprism.errors import ModelError, SonoprismError
+from sonoprism.publishing import replacing
+from sonoprism.versions import GABOR_BANK
 
-FORMAT_VERSION = "1"
 WINDOW_SIGMAS = 3.5
 RIDGE = 1e-4  # of the Gram matrix's mean diagonal
 MAX_BINS = 2048
@@ -67,14 +68,14 @@ class GaborBank:
     def save(self, path: str | Path) -> None:
         shape = np.array([self.latent_rate, self.width_hz], np.float64)
         tensors = {"rate_and_width": shape, "inverse": np.stack([self.inverse.real, self.inverse.imag])}
-        save_file(tensors, path, {"sonoprism_gabor": FORMAT_VERSION})
+        with replacing(path) as staged:
+            staged.write_bytes(save(tensors, GABOR_BANK.text_stamp()))
 
     @classmethod
     def load(cls, path: str | Path) -> GaborBank:
         try:
             with safe_open(path, "np") as file:
-                if (file.metadata() or {}).get("sonoprism_gabor") != FORMAT_VERSION:
-                    raise ModelError(f"{path} isn't a Gabor bank of format {FORMAT_VERSION}.")
+                GABOR_BANK.check(file.metadata(), path, ModelError)
                 latent_rate, width_hz = file.get_tensor("rate_and_width").tolist()
                 real, imaginary = file.get_tensor("inverse")
         except (SafetensorError, OSError, ValueError) as error:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sonoprism.errors import SonoprismError
+from sonoprism.versions import CODEC_FIGURES
 
 MAX_SAMPLE_RATE = 768_000
 MAX_LAYERS = 1000
@@ -76,7 +77,7 @@ class Geometry:
     def to_dict(self) -> dict[str, Any]:
         """The totals, and the same figures after each layer."""
         return {
-            "format_version": 1,
+            **CODEC_FIGURES.stamp(),
             "sample_rate": self.sample_rate,
             **self.totals(),
             "unstrided_field": self.unstrided_field,

@@ -72,7 +72,7 @@ class Editor:
         edited = np.empty((len(self.pieces), self.samples), np.float32)
         total = len(self.pieces) * len(self.pieces[0])
         for channel, pieces in enumerate(self.pieces):
-            if channel and all(map(np.array_equal, pieces, self.pieces[channel - 1])):
+            if channel and all(map(np.array_equal, pieces, self.pieces[channel - 1], strict=True)):
                 edited[channel] = edited[channel - 1]  # mono that was saved as stereo
                 continue
             decoded = []
