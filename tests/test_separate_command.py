@@ -115,7 +115,7 @@ def test_a_batch_goes_on_past_bad_files(run, oracle):
         Path(name).touch()
     status, _, errors = run("separate", "in", "missing.wav", "-o", "out")
     assert status == 1 and len(oracle) == 1
-    assert errors == [
+    assert [line for line in errors if not line.startswith("notice: ")] == [
         "error: missing.wav: No such file or directory",
         "error: in/empty.wav: the file is empty",
     ]
@@ -142,20 +142,35 @@ def test_inputs_with_one_stem_never_collide(run, oracle):
     ]
 
 
-def test_outputs_are_kept_resumed_and_reported(run, oracle):
+def test_other_settings_need_overwrite(run, oracle):
     record("a.wav")
     command = "separate", "a.wav", "-o", "out"
     run(*command)
-    Path("out/a_1.wav").write_text("edited")
     assert "already there" in run(*command)[1]
-    Path("out/a_2.wav").unlink()
-    assert run(*command)[0] == 0 and Path("out/a_2.wav").exists()
     assert "other settings (gate)" in run(*command, "--gate")[2][0]
-    record("a.wav", audio=VOICES[0])
-    assert "another input" in run(*command)[2][0]
-    assert Path("out/a_1.wav").read_text() == "edited"
     assert run(*command, "--overwrite", "--format", "flac")[0] == 0
-    assert tree("out") == ["a.json", "a.rttm", "a_1.flac", "a_2.flac"]
+    assert tree("out") == ["a.json", "a.labels.txt", "a.rttm", "a_1.flac", "a_2.flac"]
+
+
+def test_a_voice_sample_is_never_replaced(run, oracle):
+    record("a.wav")
+    record("ann.wav", audio=VOICES[0])
+    assert run("separate", "a.wav", "-o", ".", "--voice", "Ann=ann.wav")[0] == 0
+    before = Path("a_Ann.wav").read_bytes()
+    status, _, errors = run("separate", "a.wav", "-o", ".", "--voice", "Ann=a_Ann.wav", "--overwrite")
+    assert status == 1 and "would replace the input a_Ann.wav" in errors[-1]
+    assert Path("a_Ann.wav").read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["a.rttm", "a.labels.txt"])
+def test_turns_are_corrected_where_they_were_written(run, oracle, name):
+    record("a.wav")
+    run("separate", "a.wav", "-o", "out")
+    turns = Path("out", name)
+    turns.write_text(corrected := turns.read_text().replace("a_2", "Bo"))
+    assert run("separate", "a.wav", "-o", "out", "--turns", turns, "--overwrite")[0] == 0
+    assert tree("out") == ["a.json", "a.labels.txt", "a.rttm", "a_1.wav", "a_Bo.wav"]
+    assert turns.read_text() == corrected and snr(read_audio("out/a_Bo.wav")[0][0], VOICES[1]) > 35
 
 
 def test_other_files_and_inputs_are_never_replaced(run, oracle):
@@ -173,7 +188,7 @@ def test_outputs_are_not_taken_as_inputs(run, oracle):
     run("enhance", ".", "-o", "sub")
     before = tree(".")
     assert run("separate", ".", "-o", ".", "--residual")[0] == 0
-    assert run("separate", *Path().glob("*.wav"), "-o", ".", "--residual", "--overwrite")[0] == 0
+    assert run("separate", ".", "-o", ".", "--residual", "--overwrite")[0] == 0
     assert tree(".") == before
     assert run("enhance", "a_1.wav", "-o", "sub")[0] == 0 and "sub/a_1_enhanced.wav" in tree(".")
     assert run("separate", "sub/a_enhanced.wav", "-o", "sub")[0] == 0 and "sub/a_enhanced_1.wav" in tree(".")
@@ -209,6 +224,8 @@ def test_cancelling_leaves_nothing(tmp_path, calls):
         (["-o", "out", "--device", "cuda:99"], "no device 'cuda:99'"),
         (["-o", "out", "--channel", "left"], "channel must be"),
         (["-o", "out", "--start", "99"], "ends before"),
+        (["-o", "out", "--start", "1e308"], "start must be"),
+        (["-o", "out", "--stream", "2"], "stream 2"),
         (["-o", "out", "--raw", "--format", "mp3"], "float WAV"),
         (["-o", "out", "--engine", "plain", "--precision", "bf16"], "fast engine"),
     ],

@@ -117,7 +117,8 @@ def _disk_is_full(error: BaseException | None) -> bool:
 def say(line: str, stream: TextIO) -> None:
     """A file's name may hold a line break, a terminal's codes, or letters that the stream can't encode."""
     line = CONTROL.sub(lambda match: ascii(match[0])[1:-1], line)
-    print(line.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream, flush=True)
+    encoding = stream.encoding or "utf-8"
+    print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
 @contextmanager
