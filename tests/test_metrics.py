@@ -74,3 +74,23 @@ def test_pesq_survives_a_long_recording(voices):
     phrase = np.pad(resample(voices[0, RATE : RATE + 6400], RATE, 8000), (0, 3200))
     speech = np.tile(phrase, 80)
     assert metrics.pesq(speech, speech, 8000) > 4.5
+
+
+@pytest.mark.parametrize("seconds", [20, 45])
+def test_pesq_scores_a_long_item_whole(voices, seconds):
+    reference = resample(np.resize(voices[0], seconds * RATE), RATE, 8000)
+    track = reference.copy()
+    track[: len(track) // 2] += np.random.default_rng(0).normal(0, reference.std(), len(track) // 2)
+    assert metrics.pesq(track, reference, 8000) == pytest.approx(
+        pesq.pesq(8000, reference, track, "nb"), abs=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("bursts", "seconds", "pieces"), [(40, 30, 1), (55, 30, 2), (99, 60, 3), (9, 130, 2)]
+)
+def test_pesq_takes_the_fewest_pieces_that_fit_its_arrays(bursts, seconds, pieces):
+    time = np.arange(seconds * 8000) / 8000
+    tones = np.sin(2 * np.pi * 700 * time) * (time % (seconds / bursts) < 0.25)
+    assert metrics.pesq_pieces(tones, 8000) == pieces
+    assert metrics.pesq_pieces(tones * (time < 1), 8000) == math.ceil(seconds / 120)

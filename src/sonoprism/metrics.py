@@ -22,19 +22,32 @@ Signal = NDArray[np.floating]
 LIMIT_DB = 100.0  # ratios are clamped either way, so that a perfect or silent track leaves a mean finite
 DISTORTION_TAPS = 512  # the filter that BSS Eval forgives
 LOWEST_PESQ = 1.0
-PESQ_PIECE_SECONDS = 15  # its C code overruns a buffer on long recordings
+# The pesq library has room for 50 utterances, and for 1,000 badly distorted spans.
+PESQ_SAFE_SECONDS = 18  # an utterance and its pause last at least 0.39 s
+PESQ_MOST_UTTERANCES = 40  # by our count, which only approximates its own
+PESQ_MOST_SECONDS = 120  # a distorted span and its gap last at least 0.128 s
 
 
 def is_silent(signal: Signal) -> bool:
     return bool(signal.min() == signal.max())
 
 
+def projection_energies(estimate: Any, reference: Any, epsilon: float = 0.0) -> tuple[Any, Any]:
+    """SI-SDR's two terms: the energies of the estimate along the reference and across it, less the means.
+
+    Takes arrays or tensors of (..., samples), so that the score and the training loss are one formula.
+    """
+    estimate, reference = (x - x.mean(-1)[..., None] for x in (estimate, reference))
+    target = reference * ((estimate * reference).sum(-1) / ((reference**2).sum(-1) + epsilon))[..., None]
+    return (target**2).sum(-1), ((estimate - target) ** 2).sum(-1)
+
+
 def si_sdr(estimate: Signal, reference: Signal) -> float:
     """Scale-invariant signal-to-distortion ratio in dB, with the means removed (Le Roux et al., 2019)."""
     if is_silent(estimate):
         return -LIMIT_DB
-    estimate, reference = (_unit(x - x.mean(dtype=np.float64)) for x in (estimate, reference))
-    return _decibels(float((estimate * reference).sum()) ** 2)
+    target, error = projection_energies(_unit(estimate), _unit(reference))
+    return _decibels(float(target / (target + error)))
 
 
 def sdr(estimate: Signal, reference: Signal) -> float:
@@ -64,7 +77,10 @@ def stoi(estimate: Signal, reference: Signal, rate: int) -> float:
 
 
 def pesq(estimate: Signal, reference: Signal, rate: int) -> float:
-    """ITU-T P.862: narrow-band below 16 kHz, else wide-band. NaN if it finds no speech in the reference."""
+    """ITU-T P.862: narrow-band below 16 kHz, else wide-band. NaN if it finds no speech in the reference.
+
+    A signal that the library can't take whole gets the mean over `pesq_pieces`.
+    """
     from pesq import BufferTooShortError, NoUtterancesError
     from pesq import pesq as score_piece
 
@@ -72,7 +88,7 @@ def pesq(estimate: Signal, reference: Signal, rate: int) -> float:
     pair = np.stack([reference, estimate], axis=1)
     pair = pair if rate == pesq_rate else soxr.resample(pair, rate, pesq_rate)
     scores = []
-    for piece in np.array_split(pair, math.ceil(len(reference) / rate / PESQ_PIECE_SECONDS)):
+    for piece in np.array_split(pair, pesq_pieces(reference, rate)):
         clean, degraded = piece.T
         if is_silent(clean):
             continue
@@ -83,6 +99,37 @@ def pesq(estimate: Signal, reference: Signal, rate: int) -> float:
         with suppress(BufferTooShortError, NoUtterancesError):
             scores.append(score_piece(pesq_rate, _unit(clean), _unit(degraded), band))
     return float(np.mean(scores)) if scores else math.nan
+
+
+def pesq_pieces(reference: Signal, rate: int) -> int:
+    """How many equal pieces PESQ needs. Its C code writes past its arrays, unchecked, if given too much."""
+    seconds = len(reference) / rate
+    if seconds <= PESQ_SAFE_SECONDS:
+        return 1
+    narrow = soxr.resample(_unit(reference), rate, 8000)
+    pieces = math.ceil(seconds / PESQ_MOST_SECONDS)
+    while seconds / pieces > PESQ_SAFE_SECONDS and any(
+        _utterances(piece) > PESQ_MOST_UTTERANCES for piece in np.array_split(narrow, pieces)
+    ):
+        pieces += math.ceil(pieces / 4)
+    return pieces
+
+
+def _utterances(signal: Signal) -> int:
+    """About how many P.862 finds, at 8 kHz: 0.2 s or more above the noise, between pauses of over 0.2 s."""
+    from scipy.signal import butter, sosfilt
+
+    band = sosfilt(butter(2, (400, 1400), "bandpass", fs=8000, output="sos"), signal)
+    power = np.square(band[: len(band) // 32 * 32]).reshape(-1, 32).mean(1)  # frames of 4 ms
+    power = np.pad(power, 75).clip(1e-4 * power.max())
+    threshold = 1.001 * power.mean()
+    for _ in range(12):
+        noise = power[power <= threshold]
+        threshold = 1.001 * (noise.mean() + 2 * noise.std())
+    bursts = np.flatnonzero(np.diff(power > threshold, prepend=False, append=False)).reshape(-1, 2)
+    starts, ends = bursts[bursts[:, 1] - bursts[:, 0] > 4].T
+    firsts, lasts = starts - np.append(-np.inf, ends[:-1]) > 50, np.append(starts[1:], np.inf) - ends > 50
+    return int((ends[lasts] - starts[firsts] >= 46).sum())  # its ramps add four frames
 
 
 def match_tracks(tracks: Signal, references: Signal) -> NDArray[np.intp]:
