@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import soundfile
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from training_helpers import TINY, gradient, tiny_task, voice, write_speakers
 from typer.testing import CliRunner
 
@@ -51,10 +52,14 @@ def settings(*overrides):
 
 def test_the_command_trains_logs_and_then_fine_tunes(speakers, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
-    result = command("separator", speakers, first, *settings(*TINY, "epoch_steps=20"), "--steps", 60)
+    result = command("separator-small", speakers, first, *settings(*TINY, "epoch_steps=20"), "--steps", 60)
     assert result.stdout.strip() == str(first / "model.safetensors") and "valid_loss" in result.stderr
     assert history(first)[-1]["valid_loss"] < history(first)[0]["valid_loss"] - 0.5
-    assert (first / "loss.png").exists() and list(first.glob("tensorboard/events*"))
+    assert (first / "loss.png").read_bytes().startswith(b"\x89PNG")
+    board = EventAccumulator(str(first / "tensorboard")).Reload()
+    assert [(event.step, event.value) for event in board.Scalars("valid_loss")] == [
+        (row["step"], pytest.approx(row["valid_loss"])) for row in history(first)
+    ]
     assert load_recipe(first / "recipe.yaml").steps == 60
 
     small = settings("seconds=0.25", "valid_items=2")
@@ -68,7 +73,7 @@ def test_a_model_grows_another_block_and_band(speakers, tmp_path):
     wider = ["model={sample_rate: 16000, n_fft: 128, hop: 64, bands: [[4, 8], [1, 32]], blocks: 2}"]
     still = ["optimizer={rate: 1.0e-9, muon_rate: 1.0e-9}"]
     options = ["--grow", tmp_path / "small", *settings(*TINY, *wider, *still), "--steps", 1]
-    command("separator", speakers, tmp_path / "grown", *options)
+    command("separator-small", speakers, tmp_path / "grown", *options)
     grown = load_any(tmp_path / "grown")
     assert (grown.config.sample_rate, len(grown.blocks)) == (16000, 2)
     for name, tensor in small.state_dict().items():
@@ -77,10 +82,10 @@ def test_a_model_grows_another_block_and_band(speakers, tmp_path):
     with pytest.raises(RecipeError, match="None of the weights"):
         command("voiceprint", speakers, tmp_path / "other", "--grow", tmp_path / "small")
     with pytest.raises(RecipeError, match="Choose one"):
-        command("separator", speakers, tmp_path / "other", *options, "--init", tmp_path / "small")
+        command("separator-small", speakers, tmp_path / "other", *options, "--init", tmp_path / "small")
 
 
-@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.slow)])
 def test_an_interrupted_run_resumes_exactly(speakers, tmp_path, workers):
     def interrupt(progress, done):
         if progress.step == 4:
@@ -155,6 +160,7 @@ def test_a_step_with_nan_is_skipped(speakers):
     torch.testing.assert_close(task.objective.state_dict(), before, atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_two_processes_equal_one_with_the_joint_batch(speakers, tmp_path):
     worker = Path(__file__).with_name("training_rank.py")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--nnodes=1"]
@@ -210,7 +216,7 @@ def test_size_s_takes_steps_from_each_layout(speakers, tmp_path, layout):
 def test_data_that_does_not_suit_the_model_is_refused(speakers, tmp_path):
     data = write_layout("wsj0-2mix", tmp_path)
     with pytest.raises(DataError, match="has 1 track"):
-        prepare_task(load_recipe("enhancer"), Corpus(data, data))
+        prepare_task(load_recipe("dns"), Corpus(data, data))
     with pytest.raises(DataError, match="needs 5"):
         tiny_task(speakers, "model.tracks=5")
     with pytest.raises(RecipeError, match="--init"):
@@ -222,5 +228,6 @@ def test_a_run_saved_in_format_1_resumes(speakers, tmp_path):
     saved = torch.load(run / "state.pt")["progress"]["history"]
     command(run / "recipe.yaml", speakers, run, "--steps", 9)
     assert [row["step"] for row in history(run)] == [3, 6, 9]
+    assert load_recipe(run / "recipe.yaml").steps == 9 and not list(run.glob("*-2.*"))
     assert history(run)[1]["valid_loss"] == saved[1]["valid_loss"]
     assert history(run)[2]["valid_loss"] == pytest.approx(saved[1]["valid_loss"], abs=0.5)

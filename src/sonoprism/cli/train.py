@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -61,6 +62,12 @@ def train(
     target = resolve_device(device)
     network, donor = (load_any(name) if name else None for name in (init, grow))
     task = prepare_task(settings, Corpus(train, valid, noise, rooms), network, donor)
+    if Path(recipe).is_file() and Path(recipe).resolve().parent == output.resolve():
+        # A run's own recipe holds its model, so the weights that it began from needn't be named again.
+        named = {
+            key: value for key, value in task.origins.items() if value or key not in {"--init", "--grow"}
+        }
+        task = replace(task, origins=named)
     keep_freed_memory()
     try:
         with using_threads(threads), progress_display() as watch:

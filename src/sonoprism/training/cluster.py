@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch.distributed as dist
+
+from sonoprism.errors import OutputError, RecipeError
+from sonoprism.publishing import locked
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,20 @@ class Cluster:
         if self.ranks > 1:
             dist.all_gather_object(values, value)
         return values
+
+    @contextmanager
+    def claiming(self, folder: Path) -> Iterator[None]:
+        """The first rank locks `folder` for all. If it can't, every rank raises."""
+        with ExitStack() as stack:
+            refusal = None
+            if self.leads:
+                try:
+                    stack.enter_context(locked(folder))
+                except OutputError as error:
+                    refusal = str(error)
+            if refusal := self.gather(refusal)[0]:
+                raise RecipeError(refusal)
+            yield
 
 
 @contextmanager

@@ -15,7 +15,8 @@ import torch
 from torch.utils.data import DataLoader
 
 from sonoprism.data.examples import Batches
-from sonoprism.errors import DataError, RecipeError, require_extra
+from sonoprism.devices import is_out_of_memory
+from sonoprism.errors import DataError, OutputError, RecipeError, require_extra
 from sonoprism.training.cluster import Cluster, join_cluster
 from sonoprism.training.learner import Learner
 from sonoprism.training.optimizer import epochs_without_gain, rate_factor
@@ -36,11 +37,11 @@ def train(task: Task, folder: Path, device: torch.device | str = "cpu", watch: W
     and then raises KeyboardInterrupt.
     """
     require_extra("train", "matplotlib", "tensorboard")
-    recipe, run = task.recipe, Run(folder, task.recipe)
+    recipe, run = task.recipe, Run(folder, task.recipe, task.origins)
     if not (recipe.steps or recipe.epochs or recipe.minutes):
         raise RecipeError("The recipe must set steps, epochs or minutes.")
-    progress, state = run.load_state()
-    with join_cluster(torch.device(device)) as cluster:
+    with join_cluster(torch.device(device)) as cluster, cluster.claiming(folder), explaining_shortages(run):
+        progress, state = run.load_state()
         if recipe.batch % cluster.ranks:
             raise RecipeError(f"A batch of {recipe.batch} can't be shared among {cluster.ranks} processes.")
         if len(set(cluster.gather(progress.step))) > 1:
@@ -49,10 +50,26 @@ def train(task: Task, folder: Path, device: torch.device | str = "cpu", watch: W
         if state:
             learner.load_state_dict(state)
         if cluster.leads:  # an unwritable folder fails now, not after the first epoch
-            run.save_state(progress, learner.state_dict())
+            run.save(progress, learner.state_dict())
         with stop_requests() as stop:
             take_steps(task, learner, run, progress, stop, watch if cluster.leads else None)
     return run.model_path
+
+
+@contextmanager
+def explaining_shortages(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except OutputError as error:
+        resumes = "resumes from the last save" if run.state_path.exists() else "starts the run"
+        raise RecipeError(f"{error}. Once that is put right, the same command {resumes}.") from error
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise RecipeError(
+            "Training ran out of memory. Add --set checkpoint_activations=true, "
+            "or lower batch and raise accumulate."
+        ) from error
 
 
 def take_steps(
@@ -82,9 +99,9 @@ def take_steps(
         done = share_done(recipe, progress)
         if cluster.leads and validating:
             run.keep_if_best(progress, learner.averaged)
-            run.write_logs(progress.history)
+            run.log_validation(progress)
         if cluster.leads and (validating or stopping or progress.seconds - saved_at > SAVE_SECONDS):
-            run.save_state(progress, learner.state_dict())
+            run.save(progress, learner.state_dict())
             saved_at = progress.seconds
         if watch:
             watch(progress, done)

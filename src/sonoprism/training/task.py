@@ -15,6 +15,7 @@ from sonoprism.errors import DataError, RecipeError
 from sonoprism.model.config import ModelConfig
 from sonoprism.model.voiceprint import Voiceprint
 from sonoprism.training.objectives import Identification, Objective, Separation
+from sonoprism.training.origins import Origins, origin_of_data, origin_of_weights
 from sonoprism.training.recipe import Recipe
 from sonoprism.training.starting import inherit, initialize
 
@@ -36,6 +37,7 @@ class Task:
     train: Examples
     valid: Examples
     valid_count: int
+    origins: Origins
 
 
 def prepare_task(
@@ -50,6 +52,14 @@ def prepare_task(
         raise RecipeError("This recipe has no model of its own. Name the one to fine-tune with --init.")
     train, valid = load_manifest(corpus.train), load_manifest(corpus.valid)
     noises, rooms = (load_sounds(folder).items if folder else () for folder in (corpus.noise, corpus.rooms))
+    origins = {
+        "--train": origin_of_data(corpus.train, train.items),
+        "--valid": origin_of_data(corpus.valid, valid.items),
+        "--noise": origin_of_data(corpus.noise, noises) if corpus.noise else None,
+        "--rooms": origin_of_data(corpus.rooms, rooms) if corpus.rooms else None,
+        "--init": origin_of_weights(network) if network else None,
+        "--grow": origin_of_weights(donor) if donor else None,
+    }
     rate = config.sample_rate
     samples = round(recipe.seconds * rate)
 
@@ -88,9 +98,10 @@ def prepare_task(
         if isinstance(network, Voiceprint):
             voices = LabelledVoices(mixer(train, corpus.train, 2), recipe.seed)
             trials = VoiceTrials(mixer(valid, corpus.valid, 2), VALID_SEED)
-            return Task(recipe, Identification(network, voices.voices), voices, trials, recipe.valid_items)
+            identification = Identification(network, voices.voices)
+            return Task(recipe, identification, voices, trials, recipe.valid_items, origins)
         objective = Separation(network, recipe)
     training = mixtures(train, corpus.train, network.config.tracks, recipe.seed, samples)
     validation = mixtures(valid, corpus.valid, network.config.tracks, VALID_SEED, None)
     count = len(valid.items) if isinstance(validation, StoredMixtures) else recipe.valid_items
-    return Task(recipe, objective, training, validation, count)
+    return Task(recipe, objective, training, validation, count, origins)
