@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sonoprism.checkpoint.catalogue import OFFICIAL
 from sonoprism.errors import ModelError, require_extra
+from sonoprism.hub import fetch_file
 
 HUB_PREFIX = "hf://"
 HUB_FILE = "model.safetensors"
@@ -55,18 +56,4 @@ def fetch_from_hub(address: str) -> Path:
     if not file.endswith(".safetensors"):
         raise ModelError(f"{address}: only Sonoprism's .safetensors checkpoints load from Hugging Face")
     require_extra("hub", "huggingface_hub")
-    from huggingface_hub import errors, hf_hub_download
-
-    try:
-        return Path(hf_hub_download(match["repo"], file, revision=match["revision"]))
-    except errors.RepositoryNotFoundError:
-        cause = "there is no such repository, or it needs a login (`hf auth login`)"
-    except errors.RevisionNotFoundError:
-        cause = f"the repository has no revision {match['revision']}"
-    except errors.RemoteEntryNotFoundError:
-        cause = f"the repository has no {file}"
-    except errors.LocalEntryNotFoundError:
-        cause = "Hugging Face could not be reached, and the file is not in the cache"
-    except Exception as error:  # the client lets its HTTP library's own errors through
-        cause = str(error).strip().partition("\n")[0]
-    raise ModelError(f"Could not download {address}: {cause}")
+    return fetch_file(match["repo"], file, match["revision"])

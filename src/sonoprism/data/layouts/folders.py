@@ -9,12 +9,8 @@ from pathlib import Path
 
 from sonoprism.data.manifest import Entry
 from sonoprism.errors import DataError
+from sonoprism.walking import find_recordings
 
-# Formats that a corpus can't use are listed too, so that the check names them and none is skipped quietly.
-SUFFIXES = frozenset(
-    {".wav", ".flac", ".opus", ".ogg", ".oga", ".aif", ".aiff", ".au", ".caf", ".rf64", ".sph", ".w64"}
-    | {".aac", ".amr", ".m4a", ".mkv", ".mov", ".mp3", ".mp4", ".webm", ".wma"}
-)
 NAMED_SETS = 10
 SPLIT_NAME = re.compile(r"(train|training|val|valid|validation|dev|eval|test)([-_](clean|other|\d).*)?", re.I)
 
@@ -40,22 +36,9 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def find_audio(folder: Path) -> dict[str, Path]:
-    """Recordings at any depth, by their relative paths, in order. Follows links and skips hidden files."""
-    found: dict[str, Path] = {}
-
-    def visit(parent: Path, prefix: str, ancestors: frozenset[Path]) -> None:
-        if (real := parent.resolve()) in ancestors:
-            return
-        with os.scandir(parent) as entries:
-            visible = sorted((entry.name, entry.is_dir()) for entry in entries if entry.name[0] != ".")
-        for name, is_folder in visible:
-            if is_folder:
-                visit(parent / name, f"{prefix}{name}/", ancestors | {real})
-            elif name[name.rfind(".") :].lower() in SUFFIXES:
-                found[prefix + name] = parent / name
-
-    visit(folder, "", frozenset())
-    return found
+    """By relative path. Formats that a corpus can't use are among them, for the check to name."""
+    depth = len(folder.parts)
+    return {"/".join(path.parts[depth:]): path for path in find_recordings(folder)}
 
 
 def find_mixture_folders(path: Path) -> tuple[Path, list[Path]] | None:
