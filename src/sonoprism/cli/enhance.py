@@ -43,13 +43,18 @@ def enhance(
         enhancer = Enhancer.load(model, engine=engine, device=device, precision=precision, threads=threads)
         return enhancer.enhance_file
 
-    reading = {
+    reading: dict[str, Any] = {
         "start": start,
         "duration": duration,
         "channel": batch.parse_channel(channel),
         "stream": stream,
     }
-    writing = {"format": format, "residual": residual, "report": report, "overwrite": overwrite}
+    writing: dict[str, Any] = {
+        "format": format,
+        "residual": residual,
+        "report": report,
+        "overwrite": overwrite,
+    }
     batch.run_batch(
         inputs, output, load, sample_rate=input_rate, max_attenuation=max_attenuation, **reading, **writing
     )
