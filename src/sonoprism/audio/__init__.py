@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from sonoprism.audio.arrays import as_array, as_audio
+from sonoprism.audio.gaps import TruncatedError
 from sonoprism.audio.stream import Audio, resample
 from sonoprism.errors import AudioError, naming
 
-__all__ = ["Audio", "read_audio", "resample", "write_audio"]
+__all__ = ["Audio", "TruncatedError", "read_audio", "resample", "write_audio"]
 
 
 def read_audio(path: str | PathLike[str], *, stream: int | None = None) -> tuple[Audio, int]:

@@ -2,90 +2,77 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain, groupby, pairwise
+from functools import partial
+from itertools import chain
 from os import PathLike
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
+from sonoprism.audio.decoding.chunks import CHUNKINGS, chunked_parts
+from sonoprism.audio.decoding.frames import Decoder, format_of, is_junk, origin_of
+from sonoprism.audio.decoding.ogg import ogg_parts
+from sonoprism.audio.decoding.parts import Part, PartReader, read_at
+from sonoprism.audio.decoding.timeline import Piece, Timeline, pieces
+from sonoprism.audio.gaps import Gaps, TruncatedError
 from sonoprism.audio.stream import BLOCK_SECONDS, Audio, check_limits, excerpt, windows
-from sonoprism.audio.truncation import IS_CUT
 from sonoprism.errors import AudioError, naming
 
 # Containers, by the first of FFmpeg's names for each.
 HEADERLESS = {"mulaw", "alaw", "s8", "u8", "s16le", "u16le"}
 SEEKS_EXACTLY = {"flac", "mov", "mp3"}  # and WAV, if it is PCM
-MAY_HAVE_GAPS = {"mov", "matroska"}
-PADS_LAST_FRAME = {"wav", "mov"}
 G721_TAGS = {"\x40\0\0\0", "\x14\0\0\0"}  # FFmpeg takes these for G.726, and decodes noise
 
-# Seconds.
-PREROLL = 1.0  # lets a decoder settle after a seek
-START_JITTER, PICTURE_JITTER, SOUND_JITTER = 0.002, 0.02, 0.1  # timestamps this close count as continuous
-CLOCK_RESET = 1.0  # a step back this large is a join of two recordings, not an overlap
-LENGTH_SLACK = 0.15  # headers count a codec's padding in different ways
+PREROLL = 1.0  # seconds that let a decoder settle after a seek
 
 
 class AudioFile:
-    """The first sound in an audio or video file. Each call of `blocks` decodes it afresh."""
+    """A sound stream of an audio or video file. Each call of `blocks` decodes it afresh.
+
+    `stream` counts the sound streams from 1. Without it, the file's default is taken.
+    """
 
     def __init__(
         self, path: str | PathLike[str], headerless_rate: int | None = None, stream: int | None = None
     ) -> None:
         self.path = Path(path)
         # An open file, with no protocol allowed, keeps FFmpeg from following a playlist.
-        self.options = {"protocol_whitelist": "none"}
-        with self._open() as container:
-            if not container.streams.audio:
-                raise AudioError("it has no audio stream")
-            self.stream = stream or 1
-            self.streams = [sound.codec_context.layout.name for sound in container.streams.audio]
-            self.index = self.stream - 1
-            codec = container.streams.audio[self.index].codec_context
-            self.format = container.format.name.split(",")[0]
-            if codec is None or not codec.rate or not codec.channels:
-                raise AudioError("it is not audio that can be decoded")
-            if codec.codec_tag in G721_TAGS:
-                raise AudioError("G.721 can't be decoded; convert it to PCM first")
-            self.rate, self.channels = codec.rate, codec.channels
-            self.layout = None if codec.layout.channels[0].name == "NONE" else codec.layout.name
-            if self.format in HEADERLESS:
-                if not headerless_rate:
-                    raise AudioError("it has no header; give its sample rate with --input-rate")
-                self.rate, self.options["sample_rate"] = headerless_rate, str(headerless_rate)
-            check_limits(self.rate, self.channels, 0)
-            self.seconds = (container.duration or 0) / av.time_base * codec.rate / self.rate  # by the header
-            self.seekable = self.format in SEEKS_EXACTLY or (
-                codec.name.startswith("pcm_") and self.format == "wav"
-            )
-            self.origin = (container.start_time or 0) / av.time_base
-            self.has_picture = any(
-                Disposition.attached_pic not in video.disposition for video in container.streams.video
-            )
-            reference = container.metadata.get("time_reference", "")
-            self.timecode = int(reference) if reference.isdecimal() else None  # BWF: samples since midnight
+        self._options = {"protocol_whitelist": "none"}
+        self._notices: list[str] = []
+        self._parts: list[Part] = []
+        self._gaps = Gaps()
+        self._seconds_per_byte: float | None = None
+        self.rate = self.channels = 0
+        self.seconds = 0.0  # by the headers
+        with self._open() as file:
+            first, *others = _find_parts(file, self.path.stat().st_size)
+            with self._container(file, first) as container:
+                self._read_header(container, first, headerless_rate, stream)
+            for part in others:
+                try:
+                    with self._container(file, part) as container:
+                        self._add_part(container, part)
+                except AudioError:
+                    self._notices.append(
+                        f"left out a joined file that can't be read, at {self.seconds:.1f} s"
+                    )
+            self._seekable &= not others
 
     def notices(self) -> list[str]:
-        return []
+        """What a user should know of how it is read. Damage is known only as far as `blocks` has read."""
+        return self._notices + self._gaps.notices()
 
     def blocks(self, start: int = 0, samples: int | None = None) -> Iterator[Audio]:
         """(channels, n) blocks from sample `start`, to the end or for `samples`."""
-        with self._open() as container:
+        with self._open() as file:
             remaining = self.seconds - start / self.rate
             check_limits(self.rate, 1, remaining if samples is None else min(remaining, samples / self.rate))
-            position = 0
-            frames = self._frames(container)
-            if self.seekable and 2 * PREROLL < start / self.rate < self.seconds:
-                container.seek(round((self.origin + start / self.rate - PREROLL) * av.time_base))
-                if first := next(frames, None):
-                    position = min(round((first[0] or 0) * self.rate), start)
-                    frames = chain([first], frames)
             count = 0
-            wanted = excerpt(self._timeline(container, frames, position), start - position, samples)
-            for block in windows(wanted, BLOCK_SECONDS * self.rate):
+            for block in windows(excerpt(self._sound(file, start), 0, samples), BLOCK_SECONDS * self.rate):
                 count += block.shape[1]
                 check_limits(self.rate, 1, count / self.rate)
                 if not np.isfinite(block).all():
@@ -94,82 +81,157 @@ class AudioFile:
             if not count:
                 raise AudioError("it ends before --start" if start else "it has no samples")
 
+    def _read_header(
+        self, container: InputContainer, part: Part, headerless_rate: int | None, stream: int | None
+    ) -> None:
+        sounds = container.streams.audio
+        self.streams = [_describe(sound) for sound in sounds]
+        self.stream = _default_stream(container) if stream is None else stream
+        if stream is None and len(sounds) > 1:
+            self._notices.append(
+                f"took sound stream {self.stream} of {len(sounds)} ({self.streams[self.stream - 1]});"
+                " --stream takes another"
+            )
+        codec = self._add_part(container, part)
+        self.format = format_of(container)
+        if self.format in HEADERLESS:
+            if not headerless_rate:
+                raise AudioError("it has no header; give its sample rate with --input-rate")
+            check_limits(headerless_rate, 1, 0)
+            self.seconds *= self.rate / headerless_rate
+            self.rate, self._options["sample_rate"] = headerless_rate, str(headerless_rate)
+        is_pcm = codec.name.startswith("pcm_") and self.format == "wav"
+        self._seekable = self.format in SEEKS_EXACTLY or is_pcm
+        reference = container.metadata.get("time_reference", "")
+        self.timecode = int(reference) if reference.isdecimal() else None  # BWF: samples since midnight
+
+    def _add_part(self, container: InputContainer, part: Part) -> av.AudioCodecContext:
+        """The whole takes the highest rate and the most channels of its parts, so that none loses any."""
+        codec = _checked_codec(container, self.stream)
+        self.rate = max(self.rate, codec.rate)
+        if codec.channels > self.channels:
+            self.channels, self._layout = codec.channels, codec.layout
+            self.layout = None if codec.layout.channels[0].name == "NONE" else codec.layout.name
+        seconds = (container.duration or 0) / av.time_base
+        if part.repairs and codec.bit_rate:
+            seconds = 8 * part.sound_bytes / codec.bit_rate
+            if part.stated_bytes is not None:
+                self._notices.append(
+                    f"its header says {8 * part.stated_bytes / codec.bit_rate:.1f} s, as if the recorder had"
+                    f" crashed; took all {seconds:.1f} s"
+                )
+        self.seconds += seconds
+        self._parts.append(part)
+        return codec
+
     @contextmanager
-    def _open(self) -> Iterator[InputContainer]:
+    def _open(self) -> Iterator[BinaryIO]:
         with naming(self.path):
             if self.path.exists() and not self.path.is_file():
                 raise AudioError("it is not a regular file")
             if not self.path.stat().st_size:
                 raise AudioError("the file is empty")
             with self.path.open("rb") as file:
-                try:
-                    container = av.open(file, "r", container_options=self.options)
-                except (av.FFmpegError, OSError) as error:
-                    raise AudioError("it is not an audio or video file, or it is truncated") from error
-                with container:
-                    try:
-                        yield container
-                    except av.FFmpegError as error:
-                        raise AudioError(f"it is truncated or damaged ({error.strerror})") from error
+                yield file
 
-    def _decode(self, container: InputContainer) -> Iterator[av.AudioFrame]:
-        stream = container.streams.audio[self.index]
-        reached, failed = 0.0, False  # the latest time in any stream; whether the last packet was bad
-        for packet in container.demux():
-            if packet.stream_index == stream.index:
-                # Tags and junk between an MP3's frames are common, and players skip them.
-                if failed and packet.size and self.format != "mp3":
-                    raise AudioError(f"it is damaged at {reached:.1f} s")
-                try:
-                    yield from stream.decode(packet)
-                except av.InvalidDataError:
-                    failed = True
-                    continue
-            if packet.pts is not None and packet.time_base:
-                reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-        promised = self.seconds if container.duration_estimation_method == "stream" else 0
-        if reached < promised - LENGTH_SLACK * (4 if self.has_picture else 1) or self._is_cut():
-            usable = max(reached - self.origin - LENGTH_SLACK, 0) // 0.1 / 10
-            hint = f"; --duration {usable:.1f} takes what is there" if usable else ""
-            raise AudioError(f"it is truncated{hint}")
+    @contextmanager
+    def _container(self, file: BinaryIO, part: Part) -> Iterator[InputContainer]:
+        try:
+            container = av.open(PartReader(file, part), "r", container_options=self._options)
+        except av.error.PatchWelcomeError as error:
+            raise AudioError("FFmpeg can't read this kind of file; convert it to PCM WAV first") from error
+        except (av.FFmpegError, OSError) as error:
+            raise AudioError("it is not an audio or video file, or it is truncated") from error
+        with container:
+            try:
+                yield container
+            except av.FFmpegError as error:
+                raise AudioError(f"it is truncated or damaged ({error.strerror})") from error
 
-    def _is_cut(self) -> bool:
-        with self.path.open("rb") as file:
-            return self.format in IS_CUT and IS_CUT[self.format](file, self.path.stat().st_size)
+    def _sound(self, file: BinaryIO, start: int) -> Iterator[Audio]:
+        """Frames from sample `start` on. A cut is an error only to a caller who reads as far as it."""
+        gaps = Gaps()
 
-    def _frames(self, container: InputContainer) -> Iterator[tuple[float | None, Audio]]:
-        """Each frame's time and samples. Joined files may change their rate or channels midway."""
-        layout = container.streams.audio[self.index].codec_context.layout
-        decoded = self._decode(container)
-        for _, run in groupby(decoded, lambda f: (f.rate, f.layout.nb_channels, f.format.name)):
-            converter = av.AudioResampler("fltp", layout, self.rate)
-            for source in chain(run, [None]):
-                for frame in converter.resample(source):
-                    time = None if frame.time is None else frame.time - self.origin
-                    yield time, frame.to_ndarray().astype(np.float32, copy=False)
+        def note_gap(first: int, end: int) -> None:
+            nonlocal gaps
+            if end > start:
+                gaps = gaps.add(first / self.rate, end / self.rate)
+                self._gaps = max(self._gaps, gaps, key=lambda known: known.seconds)
 
-    def _timeline(
-        self, container: InputContainer, frames: Iterator[tuple[float | None, Audio]], position: int
-    ) -> Iterator[Audio]:
-        """Fill gaps with silence and trim overlaps, so that each sample sits at its timestamp."""
-        follows = self.has_picture or self.format in MAY_HAVE_GAPS
-        stream = container.streams.audio[self.index]
-        end = round(((stream.start_time or 0) + (stream.duration or 0)) * float(stream.time_base) * self.rate)
-        end -= round(self.origin * self.rate)
-        jitter, clock = START_JITTER, 0.0
-        for (time, audio), (_, following) in pairwise(chain(frames, [(None, np.empty(0, np.float32))])):
-            late = time + clock - position / self.rate if follows and time is not None else 0.0
-            if late < -CLOCK_RESET:
-                clock -= late
-            elif late < -jitter:
-                audio = audio[:, round(-late * self.rate) :]
-            elif late > jitter:
-                check_limits(self.rate, 1, late)
-                gap = round(late * self.rate)
-                yield np.broadcast_to(np.float32(0), (self.channels, gap))
-                position += gap
-            if not following.size and self.format in PADS_LAST_FRAME and position < end:
-                audio = audio[:, : end - position]
-            yield audio
-            position += audio.shape[1]
-            jitter = PICTURE_JITTER if self.has_picture else SOUND_JITTER
+        timeline = Timeline(self.rate, self.channels, note_gap)
+        for part in self._parts:
+            with self._container(file, part) as container:
+                decoder, zero = Decoder(container, self.stream - 1, file, part), timeline.position
+                items = pieces(decoder.frames(partial(self._measure_holes, file)), self._layout, self.rate)
+                if self._seek(container, file, start) and isinstance(first := next(items, None), Piece):
+                    timeline.position = min(round(((first.time or 0) - decoder.origin) * self.rate), start)
+                    items = chain([first], items)
+                yield from excerpt(timeline.place(decoder, items, zero), start - timeline.position, None)
+        if decoder.is_cut:
+            usable = max(timeline.position - start, 0) * 10 // self.rate / 10
+            advice = f"; --duration {usable:.1f} takes what is there" if usable else ""
+            end = timeline.position / self.rate
+            raise TruncatedError(f"it is truncated, or damaged from {end:.2f} s on{advice}", usable)
+
+    def _seek(self, container: InputContainer, file: BinaryIO, start: int) -> bool:
+        seconds = start / self.rate
+        if not (self._seekable and 2 * PREROLL < seconds < self.seconds):
+            return False
+        if self.format == "mp3" and self._has_junk_before(file, seconds):
+            return False  # FFmpeg's times would leave out what was lost
+        container.seek(round((origin_of(container) + seconds - PREROLL) * av.time_base))
+        return True
+
+    def _has_junk_before(self, file: BinaryIO, seconds: float) -> bool:
+        with self._container(file, self._parts[0]) as container:
+            stream = container.streams.audio[0]
+            last = seconds / float(stream.time_base)
+            for packet in container.demux(stream):
+                if (packet.pts or 0) > last:
+                    return False
+                if is_junk(packet):
+                    break
+        return True
+
+    def _measure_holes(self, file: BinaryIO) -> float:
+        if self._seconds_per_byte is None:
+            with self._container(file, self._parts[0]) as container:
+                self._seconds_per_byte = Decoder(container, 0, file, self._parts[0]).measure_holes()
+        return self._seconds_per_byte
+
+
+def _find_parts(file: BinaryIO, size: int) -> list[Part]:
+    magic = read_at(file, 0, 4)
+    if magic in CHUNKINGS:
+        return chunked_parts(file, size)
+    return ogg_parts(file, size) if magic == b"OggS" else [Part(0, size)]
+
+
+def _default_stream(container: InputContainer) -> int:
+    """The first that can be decoded and is marked as the default; or else the first that can be decoded."""
+    ranks = [
+        (sound.codec_context is None, Disposition.default not in sound.disposition)
+        for sound in container.streams.audio
+    ]
+    return ranks.index(min(ranks)) + 1 if ranks else 1
+
+
+def _describe(sound: av.AudioStream) -> str:
+    layout = sound.codec_context.layout.name if sound.codec_context else "can't be decoded"
+    language = None if sound.language == "und" else sound.language
+    return ", ".join(filter(None, [layout, language]))
+
+
+def _checked_codec(container: InputContainer, stream: int) -> av.AudioCodecContext:
+    sounds = container.streams.audio
+    if not sounds:
+        raise AudioError("it has no audio stream")
+    if not 1 <= stream <= len(sounds):
+        raise AudioError(f"there is no sound stream {stream}; it has {len(sounds)}, counted from 1")
+    codec = sounds[stream - 1].codec_context
+    if codec is None or not codec.rate or not codec.channels:
+        raise AudioError("it is not audio that can be decoded")
+    if codec.codec_tag in G721_TAGS:
+        raise AudioError("G.721 can't be decoded; convert it to PCM first")
+    check_limits(codec.rate, codec.channels, 0)
+    return codec
