@@ -1,7 +1,7 @@
 """Finding the recordings in a folder."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 
 AUDIO = ".aac .ac3 .aif .aifc .aiff .al .amr .ape .au .bwf .caf .flac .gsm .m4a .m4b .mka .mp2 .mp3 .oga .ogg"
@@ -10,7 +10,9 @@ VIDEO = ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts 
 SUFFIXES = frozenset(f"{AUDIO} {MORE_AUDIO} {VIDEO}".split())
 
 
-def find_recordings(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
+def find_recordings(
+    folder: Path, on_error: Callable[[OSError], None] | None = None, *, suffixes: Container[str] = SUFFIXES
+) -> Iterator[Path]:
     """Audio and video at any depth, by suffix, in order of name. Follows links and skips hidden files.
 
     A folder that can't be read raises, or goes to `on_error`.
@@ -31,7 +33,7 @@ def find_recordings(folder: Path, on_error: Callable[[OSError], None] | None = N
         for name, is_folder in visible:
             if is_folder:
                 yield from visit(parent / name, above | {real})
-            elif name[name.rfind(".") :].lower() in SUFFIXES:
+            elif name[name.rfind(".") :].lower() in suffixes:
                 yield parent / name
 
     return visit(folder, frozenset())
