@@ -9,6 +9,7 @@ from torch import nn
 
 from sonoprism import Separator
 from sonoprism.model.config import ModelConfig, VoiceprintConfig
+from sonoprism.separation.detector import STEP
 
 RATE = 8000
 EDGES = (0, 1000, 2000, 4001)  # Hz: the band of each voice
@@ -61,13 +62,20 @@ class OracleNetwork(nn.Module):
 
 
 class OracleVoiceprint(nn.Module):
-    config = VoiceprintConfig(sample_rate=RATE)
+    config = VoiceprintConfig(sample_rate=RATE, size=3)
 
     def forward(self, speech):
         return nn.functional.normalize(split_bands(speech, 3).square().sum(-1), dim=1)
 
 
+def any_sound(blocks):
+    """A detector to which chords are speech."""
+    streams = np.concatenate(list(blocks), axis=1)
+    return np.ones((len(streams), -(-streams.shape[1] // STEP)))
+
+
 def oracle_separator(tracks=2, **options):
     separator = Separator(OracleNetwork(tracks), engine="plain", device="cpu", **options)
     separator.voiceprint = OracleVoiceprint()
+    separator.detector = any_sound
     return separator

@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sonoprism.errors import SonoprismError
+    from sonoprism.separation.conversation import Conversation
     from sonoprism.separation.enhancer import Enhancer
     from sonoprism.separation.result import Enhancement, Separation
     from sonoprism.separation.separator import Separator
 
-__all__ = ["Enhancement", "Enhancer", "Separation", "Separator", "SonoprismError"]
+__all__ = ["Conversation", "Enhancement", "Enhancer", "Separation", "Separator", "SonoprismError"]
 
 # Each name is imported on first use, so that importing the package does not import torch.
 _MODULES = {
+    "Conversation": "separation.conversation",
     "Enhancement": "separation.result",
     "Enhancer": "separation.enhancer",
     "Separation": "separation.result",

@@ -36,7 +36,7 @@ class StoredFormat:
             )
 
 
-CHECKPOINT = StoredFormat("checkpoint")
+CHECKPOINT = StoredFormat("checkpoint", version=2)  # 2 adds settings; those that 1 lacks have defaults
 ONNX_EXPORT = StoredFormat("ONNX export")
 RESULT = StoredFormat("result")
 TRAINING_RUN = StoredFormat("run", "format")

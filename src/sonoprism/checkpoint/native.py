@@ -11,10 +11,10 @@ from safetensors.torch import save
 from sonoprism.checkpoint.assembly import Network, assemble, build_network, first_complaint
 from sonoprism.errors import ModelError
 from sonoprism.model.config import ModelConfig, VoiceprintConfig
+from sonoprism.publishing import replacing
+from sonoprism.versions import CHECKPOINT
 
 __all__ = ["Network", "NetworkConfig", "build_network", "load_checkpoint", "save_checkpoint"]
-
-FORMAT_VERSION = 1
 
 NetworkConfig = Annotated[ModelConfig | VoiceprintConfig, Field(discriminator="kind")]
 
@@ -25,10 +25,9 @@ def save_checkpoint(network: Network, path: Path, dtype: torch.dtype = torch.flo
         name: (tensor.to(dtype) if tensor.is_floating_point() else tensor).cpu().contiguous()
         for name, tensor in network.state_dict().items()
     }
-    header = {"sonoprism_format": str(FORMAT_VERSION), "config": network.config.model_dump_json()}
-    partial = path.with_name(path.name + ".partial")
-    partial.write_bytes(save(tensors, header))  # save_file would make it unreadable to other users
-    partial.replace(path)
+    header = CHECKPOINT.text_stamp() | {"config": network.config.model_dump_json()}
+    with replacing(path) as staged:
+        staged.write_bytes(save(tensors, header))  # save_file would make it unreadable to other users
 
 
 def load_checkpoint(path: Path) -> Network:
@@ -42,11 +41,7 @@ def load_checkpoint(path: Path) -> Network:
 
 
 def _read_config(header: dict[str, str], path: Path) -> ModelConfig | VoiceprintConfig:
-    version = header.get("sonoprism_format")
-    if version is None:
-        raise ModelError(f"{path} is a safetensors file, but not a Sonoprism checkpoint")
-    if version != str(FORMAT_VERSION):
-        raise ModelError(f"{path} has format {version!r}, and this release reads format 1. Upgrade Sonoprism")
+    CHECKPOINT.check(header, path, ModelError)
     try:
         return TypeAdapter(NetworkConfig).validate_json(header.get("config", ""))
     except ValidationError as error:

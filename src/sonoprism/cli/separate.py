@@ -1,10 +1,16 @@
 """`sonoprism separate`"""
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 from sonoprism.cli import batch
 from sonoprism.cli.batch import INPUT, OUTPUT, option
+from sonoprism.errors import SonoprismError
+from sonoprism.speakers import MOST_SPEAKERS, Count
+
+PEOPLE = "People"
 
 Channel = Annotated[
     str | None,
@@ -12,15 +18,44 @@ Channel = Annotated[
         INPUT, "A channel from 1, or `each` to separate them all. They are averaged by default.", metavar="N"
     ),
 ]
-Gate = Annotated[bool, option(OUTPUT, "Mute each track while its voice is silent.", "--gate")]
+Speakers = Annotated[
+    str | None,
+    option(
+        PEOPLE, f"How many speak, up to {MOST_SPEAKERS}. They are counted by default.", metavar="N|MIN-MAX"
+    ),
+]
+Voices = Annotated[
+    list[str] | None,
+    option(PEOPLE, "Name a track from a sample of that voice. Repeatable.", "--voice", metavar="NAME=FILE"),
+]
+Turns = Annotated[
+    Path | None,
+    option(PEOPLE, "Follow these turns: RTTM, or Audacity's labels.", metavar="FILE", readable=False),
+]
+Gate = Annotated[bool, option(OUTPUT, "Mute each track outside its person's turns.", "--gate")]
 Raw = Annotated[
     bool, option(OUTPUT, "The network's own output: one pass, at its rate, no gain fit.", "--raw")
 ]
 
 
+def parse_voices(texts: list[str]) -> dict[str, Path]:
+    voices = {}
+    for text in texts:
+        name, _, file = text.partition("=")
+        if not name.strip() or not file.strip():
+            raise SonoprismError(f"--voice takes NAME=FILE, such as host=host.wav, not {text!r}")
+        if name in voices:
+            raise SonoprismError(f"--voice names {name} twice; give one sample of each voice")
+        voices[name] = Path(os.path.expanduser(file))  # noqa: PTH111 - a shell leaves ~ after = as it is
+    return voices
+
+
 def separate(
     inputs: batch.Inputs,
     output: batch.Folder,
+    speakers: Speakers = None,
+    voices: Voices = None,
+    turns: Turns = None,
     format: batch.Format = "wav",
     residual: batch.Residual = False,
     gate: Gate = False,
@@ -30,6 +65,7 @@ def separate(
     start: batch.Start = 0.0,
     duration: batch.Duration = None,
     channel: Channel = None,
+    stream: batch.Stream = None,
     input_rate: batch.InputRate = None,
     model: batch.Model = None,
     engine: batch.Engine = "fast",
@@ -37,17 +73,40 @@ def separate(
     precision: batch.Precision = "float32",
     threads: batch.Threads = None,
 ) -> None:
-    """Put each voice of a recording on a track of its own, and say who spoke when.
+    """Give each person in a recording a track of their own, and say who spoke when.
 
     Example: sonoprism separate interview.mp3 -o tracks
     """
+    Count.of(speakers)
+    samples = parse_voices(voices or [])
 
     def load() -> Callable[..., Any]:
         from sonoprism import Separator
+        from sonoprism.outputs.labels import read_turns, turns_of
 
         separator = Separator.load(model, engine=engine, device=device, precision=precision, threads=threads)
-        return separator.separate_file
+        if turns is None or (len(inputs) == 1 and not inputs[0].is_dir()):
+            return separator.separate_file
+        labels = read_turns(turns)
 
-    reading = {"start": start, "duration": duration, "channel": batch.parse_channel(channel)}
-    writing = {"format": format, "residual": residual, "report": report, "overwrite": overwrite}
-    batch.run_batch(inputs, output, load, sample_rate=input_rate, raw=raw, gate=gate, **reading, **writing)
+        def with_own_turns(path: Path, **options: Any) -> Any:
+            turns_of(labels, path.stem, strict=True)  # in a batch, no recording takes another's turns
+            return separator.separate_file(path, **options)
+
+        return with_own_turns
+
+    options: dict[str, Any] = {
+        "speakers": speakers,
+        "voices": samples,
+        "turns": turns,
+        "raw": raw,
+        "gate": gate,
+    }
+    options |= {
+        "start": start,
+        "duration": duration,
+        "channel": batch.parse_channel(channel),
+        "stream": stream,
+    }
+    options |= {"format": format, "residual": residual, "report": report, "overwrite": overwrite}
+    batch.run_batch(inputs, output, load, sample_rate=input_rate, **options)

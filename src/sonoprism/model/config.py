@@ -2,9 +2,18 @@
 
 from bisect import bisect
 from itertools import accumulate
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 
 class ModelConfig(BaseModel):
@@ -51,6 +60,10 @@ class ModelConfig(BaseModel):
     attention_dim: PositiveInt = 128
     rotary: bool = True
 
+    # A long recording is heard in chunks, which should be about as long as the examples of training.
+    chunk_seconds: Annotated[float, Field(ge=0.05, le=120)] = 4
+    overlap_seconds: PositiveFloat = 1
+
     @property
     def bins(self) -> int:
         return self.n_fft // 2 + 1
@@ -76,6 +89,8 @@ class ModelConfig(BaseModel):
             "rotary positions need an even head size": not (
                 self.rotary and self.attention_dim // self.heads % 2
             ),
+            "overlap_seconds can't exceed half of chunk_seconds": 2 * self.overlap_seconds
+            <= self.chunk_seconds,
             "stride can't exceed kernel": self.stride <= self.kernel,
             "depthwise layers need a stride of 1": not self.depthwise or self.stride == 1,
             "bands must cover n_fft / 2 bins": not banded
@@ -93,8 +108,27 @@ class ModelConfig(BaseModel):
         return self
 
 
+class Thresholds(BaseModel):
+    """How an embedding's cosine similarities are judged. Evidence is a similarity times its seconds."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    same_person: float = 0.65  # two clusters that are more alike are merged
+    known_voice: float = 0.5  # a sample that is less like everyone matches nobody
+    sure: float = 0.1  # a turn whose person leads the next by less is in doubt
+    noise_seconds: PositiveFloat = 0.8  # the mean embedding of this much speech is half noise
+    continuity: NonNegativeFloat = (
+        0.15  # the evidence that speech which goes on in one stream is one person's
+    )
+    exclusion: NonNegativeFloat = 0.3  # the evidence, for each second, that speech at once is two people's
+    ties: NonNegativeFloat = 0.5  # how much those two count when clusters are merged
+    # A person speaks for at least so many seconds or, in a short recording, this share of the speech.
+    least_seconds: NonNegativeFloat = 4
+    least_share: Annotated[float, Field(ge=0, le=1)] = 0.1
+
+
 class VoiceprintConfig(BaseModel):
-    """The small speaker embedding that keeps a voice on its track."""
+    """The speaker embedding that tells who is who."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -107,3 +141,4 @@ class VoiceprintConfig(BaseModel):
     blocks: PositiveInt = 4
     size: PositiveInt = 128
     pattern_channels: NonNegativeInt = 0  # of 2-D convolutions on a finer spectrum; 0 for none
+    thresholds: Thresholds = Thresholds()

@@ -1,72 +1,120 @@
 """`Enhancer`: speech in noise in, speech out, with the channels kept."""
 
 from collections.abc import Iterator
-from os import PathLike
+from itertools import chain
+from math import inf
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from sonoprism.audio import Audio
+import numpy as np
+
+from sonoprism.audio.source import Progress, Source
 from sonoprism.checkpoint import DEFAULT_ENHANCER
-from sonoprism.separation.destination import ENHANCED, Outputs
-from sonoprism.separation.files import FileJob, Names, Written
-from sonoprism.separation.options import EnhanceOptions, Progress
-from sonoprism.separation.outputs import write_tracks
-from sonoprism.separation.pipeline import Piece, Pipeline, Source, beside_input, joined
+from sonoprism.errors import SonoprismError
+from sonoprism.outputs import Outputs
+from sonoprism.outputs.ownership import Paths
+from sonoprism.outputs.values import Piece, Rendering
+from sonoprism.separation.blocks import forked
+from sonoprism.separation.files import FileJob
+from sonoprism.separation.options import Channel, FilePath, Reading
+from sonoprism.separation.pipeline import Pipeline
+from sonoprism.separation.progress import Pass
 from sonoprism.separation.result import Enhancement
 
 
 class Enhancer(Pipeline):
     """Removes noise from speech. A network with several tracks has them added together.
 
-    `audio` is what `Separator` takes. `options` are the fields of `EnhanceOptions`: start, duration,
-    channel and max_attenuation.
+    `audio` is what `Separator` takes. `max_attenuation` keeps the noise at that many dB below its old level.
     """
 
     default_model = DEFAULT_ENHANCER
 
     def enhance(
-        self, audio: Any, sample_rate: int | None = None, *, progress: Progress | None = None, **options: Any
+        self,
+        audio: Any,
+        sample_rate: int | None = None,
+        *,
+        max_attenuation: float | None = None,
+        start: float = 0.0,
+        duration: float | None = None,
+        channel: Channel = None,
+        stream: int | None = None,
+        progress: Progress | None = None,
     ) -> Enhancement:
         """Enhance a whole recording into memory."""
-        settings = EnhanceOptions(**options)
-        source = Source.open(audio, sample_rate, settings, progress)
-        whole = joined(self._pieces(source, settings))
-        return Enhancement(whole.sources, source.recording.rate, whole.mixture)
+        kept = _noise_kept(max_attenuation)
+        source = Reading(sample_rate, start, duration, channel, stream).open(audio, progress)
+        rendering = self._render(source, channel, kept, progress)
+        return Enhancement.collect(rendering, source.notices, source.recording.layout)
 
     def stream(
-        self, audio: Any, sample_rate: int | None = None, *, progress: Progress | None = None, **options: Any
+        self,
+        audio: Any,
+        sample_rate: int | None = None,
+        *,
+        max_attenuation: float | None = None,
+        start: float = 0.0,
+        duration: float | None = None,
+        channel: Channel = None,
+        stream: int | None = None,
+        progress: Progress | None = None,
     ) -> Iterator[Enhancement]:
         """Give what `enhance` gives, in consecutive parts, in constant memory."""
-        settings = EnhanceOptions(**options)
-        source = Source.open(audio, sample_rate, settings, progress)
-        return (
-            Enhancement(p.sources, source.recording.rate, p.mixture) for p in self._pieces(source, settings)
-        )
+        kept = _noise_kept(max_attenuation)
+        source = Reading(sample_rate, start, duration, channel, stream).open(audio, progress, live=True)
+        pieces, rate = self._render(source, channel, kept, progress).pieces, source.recording.rate
+        return (Enhancement(piece.sources, rate, piece.mixture, notices=source.notices) for piece in pieces)
 
-    def enhance_file(self, path: str | PathLike[str], folder: str | PathLike[str], **options: Any) -> Outputs:
-        """Write what the command writes for one file. `options` also include the fields of `FileJob`."""
-        job = FileJob.take(path, folder, options)
-        settings, name = EnhanceOptions(**options), f"{job.stem}_enhanced"
-        names = Names(job.stem + ENHANCED, [name], [f"{name}_residual"] * job.residual, rttm=False)
+    def enhance_file(
+        self,
+        path: FilePath,
+        folder: FilePath,
+        *,
+        max_attenuation: float | None = None,
+        sample_rate: int | None = None,
+        start: float = 0.0,
+        duration: float | None = None,
+        channel: Channel = None,
+        stream: int | None = None,
+        stem: str | None = None,
+        format: str = "wav",
+        residual: bool = False,
+        report: bool = False,
+        overwrite: bool = False,
+        protect: Paths = (),
+        progress: Progress | None = None,
+    ) -> Outputs:
+        """Write what the command writes for one file, in constant memory. Files in `protect` are kept."""
+        reading, kept = Reading(sample_rate, start, duration, channel, stream), _noise_kept(max_attenuation)
 
-        def write(source: Source, stage: Path) -> Written:
-            paths = [stage / f"{name}.wav" for name in names.tracks + names.residuals]
-            blocks = (
-                [p.sources, p.mixture - p.sources][: len(paths)] for p in self._pieces(source, settings)
-            )
-            peak = write_tracks(paths, blocks, source.recording.rate, source.recording.timecode)
-            return Written(source.recording.rate, source.survey.samples, peak, [{}])
+        def produce(scratch: Path) -> tuple[Source, list[Rendering]]:
+            source = reading.open(path, progress)
+            return source, [self._render(source, channel, kept, progress)]
 
-        channels = 1 if isinstance(settings.channel, int) else job.input_channels()
-        return job.run(self, settings, names, write, channels)
+        settings = self.settings() | reading.settings() | {"max_attenuation": max_attenuation}
+        job = FileJob(Path(path), Path(folder), stem, format, residual, report, overwrite, protect, progress)
+        return job.run("enhance", self.name, settings, produce)
 
-    def _pieces(self, source: Source, settings: EnhanceOptions) -> Iterator[Piece]:
-        def enhance(blocks: Iterator[Audio]) -> Iterator[Audio]:
-            return (block.sum(1) for block in self._chunks(blocks, source))
+    def _render(self, source: Source, channel: Channel, kept: float, progress: Progress | None) -> Rendering:
+        rate, one = source.recording.rate, channel if isinstance(channel, int) else None
 
-        channel = settings.channel
-        blocks = source.mono(channel) if isinstance(channel, int) else source.recording.blocks()
-        for mixture, speech in beside_input(blocks, enhance):
-            if settings.max_attenuation is not None:
-                speech = speech + 10 ** (-settings.max_attenuation / 20) * (mixture - speech)
-            yield Piece(mixture, speech)
+        def pieces() -> Iterator[Piece]:
+            blocks = source.mono(one) if one else source.recording.blocks()
+            first, samples = next(blocks), 0  # a live stream's channels are not known before
+            branches = enumerate(forked(chain([first], blocks), len(first)))
+            channels = [self._streams(map(itemgetter(slice(i, i + 1)), own), rate) for i, own in branches]
+            for parts in zip(*channels, strict=True):
+                mixture = np.concatenate([part.mixture for part in parts])
+                speech = np.stack([part.sources.sum(0) for part in parts])
+                Pass(progress, source.seconds).reached((samples := samples + speech.shape[1]) / rate)
+                yield Piece(mixture, speech + kept * (mixture - speech) if kept else speech)
+
+        return Rendering(pieces(), rate, channel=one)
+
+
+def _noise_kept(max_attenuation: float | None) -> float:
+    if max_attenuation is not None and not 0 <= max_attenuation < inf:
+        raise SonoprismError(f"max attenuation must be 0 dB or more, not {max_attenuation}")
+    return 0.0 if max_attenuation is None else 10 ** (-float(max_attenuation) / 20)

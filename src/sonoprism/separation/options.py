@@ -1,21 +1,26 @@
-"""The keyword options of `separate`, `enhance`, `stream` and the calls that write files."""
+"""The options of a call that decide its output, checked before any work."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from math import inf
-from typing import Literal
+from os import PathLike
+from typing import Any, Literal
 
+from sonoprism.audio.source import Progress, Source
 from sonoprism.errors import SonoprismError
+from sonoprism.speakers import Count, Speakers
 
-# Called with (completed, total), in seconds of audio. The total is 0 if unknown. Raise to cancel.
-Progress = Callable[[float, float], None]
+type Channel = int | Literal["each"] | None  # counted from 1
+type FilePath = str | PathLike[str]
 
 
 @dataclass(frozen=True)
-class Options:
+class Reading:
+    sample_rate: int | None = None  # of an array, or of a file with no header
     start: float = 0.0  # seconds into the recording
     duration: float | None = None  # seconds; None takes the rest
-    channel: int | Literal["each"] | None = None  # counted from 1
+    channel: Channel = None
+    stream: int | None = None  # which sound stream of a video, from 1
 
     def __post_init__(self) -> None:
         if not 0 <= self.start < inf:
@@ -25,23 +30,35 @@ class Options:
         if self.channel not in (None, "each") and not (isinstance(self.channel, int) and self.channel >= 1):
             raise SonoprismError(f"channel must be a number from 1, or 'each', not {self.channel!r}")
 
+    def open(self, audio: Any, progress: Progress | None, live: bool = False) -> Source:
+        part: dict[str, Any] = {"start": self.start, "duration": self.duration, "stream": self.stream}
+        return Source.open(audio, self.sample_rate, live=live, progress=progress, **part)
+
+    def settings(self) -> dict[str, Any]:
+        part = {
+            "start": self.start,
+            "duration": self.duration,
+            "channel": self.channel,
+            "stream": self.stream,
+        }
+        return part | {"input_rate": self.sample_rate}
+
 
 @dataclass(frozen=True)
-class SeparateOptions(Options):
+class Separating:
+    speakers: Speakers = None
+    voices: Mapping[str, Any] = field(default_factory=dict)  # a sample of each named voice
+    turns: FilePath | None = None  # RTTM or Audacity labels
+    gate: bool = False  # mute a track outside its turns
     raw: bool = False  # the network's own output: one pass, at its rate, with no gain fit
-    gate: bool = False  # mute a track while its voice is silent
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        Count.of(self.speakers)
         if self.raw and self.gate:
             raise SonoprismError("raw gives the network's own output, so it can't be gated")
-
-
-@dataclass(frozen=True)
-class EnhanceOptions(Options):
-    max_attenuation: float | None = None  # dB; None removes all the noise that the network finds
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.max_attenuation is not None and not 0 <= self.max_attenuation < inf:
-            raise SonoprismError(f"max attenuation must be 0 dB or more, not {self.max_attenuation}")
+        if self.raw and (self.speakers is not None or self.voices or self.turns):
+            raise SonoprismError(
+                "raw gives the network's own output, so it takes no speakers, voices or turns"
+            )
+        if self.turns and self.speakers is not None:
+            raise SonoprismError("the turns say how many speak, so leave out speakers")

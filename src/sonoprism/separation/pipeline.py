@@ -1,86 +1,33 @@
-"""What `Separator` and `Enhancer` share: a network on its device, and the reading of a recording."""
+"""What `Separator` and `Enhancer` share: a network on its device, and its pass over a recording."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from functools import cached_property
 from os import PathLike
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
-import numpy as np
 import torch
 
 from sonoprism.audio import Audio
-from sonoprism.audio.recording import Recording, Survey, downmix, open_recording
-from sonoprism.audio.stream import SampleQueue
 from sonoprism.checkpoint import load_network
 from sonoprism.devices import resolve_device, using_threads
 from sonoprism.errors import ModelError
 from sonoprism.fast import tune
 from sonoprism.model.network import TFLocoformer
-from sonoprism.separation.chunks import Chunking, separate_chunks
-from sonoprism.separation.options import Options, Progress
+from sonoprism.model.voiceprint import Voiceprint
+from sonoprism.outputs.values import Piece
+from sonoprism.separation.blocks import forked, resampled
+from sonoprism.separation.local import Chunking, local_streams
+from sonoprism.separation.render import restore
 from sonoprism.separation.runner import Runner
 
 
-class Piece(NamedTuple):
-    """A span of the output, beside the input that it came from."""
-
-    mixture: Audio
-    sources: Audio
-
-
-@dataclass
-class Source:
-    """A recording that has been checked, and the progress made through it."""
-
-    recording: Recording
-    survey: Survey
-    progress: Progress
-    passes: int = 1
-    samples_read: int = 0
-
-    @classmethod
-    def open(cls, audio: Any, rate: int | None, options: Options, progress: Progress | None) -> "Source":
-        """Reads all but a live stream once through, so that a bad file fails before the slow work."""
-        recording = open_recording(audio, rate, options.start, options.duration)
-        source = cls(recording, Survey(), progress or (lambda completed, total: None))
-        if recording.channels:
-            for block in recording.blocks():
-                source.survey.add(block)
-                source.progress(0.0, recording.seconds)
-        return source
-
-    def mono(self, channel: int | None) -> Iterator[Audio]:
-        """One channel; or their average, unless that would cancel the sound."""
-        for block in self.recording.blocks():
-            if not self.recording.channels and not np.any(self.survey.energies):
-                self.survey.add(block)  # a live stream is judged by its first sound
-            yield downmix(block, channel or self.survey.rescue_channel())
-
-    def advance(self, samples: int) -> None:
-        self.samples_read += samples
-        total = self.survey.samples / self.recording.rate if self.recording.channels else 0.0
-        self.progress(self.samples_read / self.passes / self.recording.rate, total)
-
-
-def beside_input(
-    blocks: Iterable[Audio], process: Callable[[Iterator[Audio]], Iterator[Audio]]
-) -> Iterator[Piece]:
-    """Pair each block that `process` gives with the same span of its input."""
-    queue = SampleQueue()
-
-    def remembered() -> Iterator[Audio]:
-        for block in blocks:
-            queue.push(block)
-            yield block
-
-    for sources in process(remembered()):
-        yield Piece(queue.pop(sources.shape[1]), sources)
-
-
-def joined(pieces: Iterable[Piece]) -> Piece:
-    return Piece(*(np.concatenate(parts, axis=1) for parts in zip(*pieces, strict=True)))
+def weights_digest(network: TFLocoformer | Voiceprint) -> str:
+    digest = hashlib.sha256(network.config.model_dump_json().encode())
+    for tensor in network.state_dict().values():
+        digest.update(tensor.float().contiguous().cpu().numpy())
+    return digest.hexdigest()
 
 
 class Pipeline:
@@ -105,9 +52,11 @@ class Pipeline:
         if threads is not None and threads < 1:
             raise ModelError(f"threads must be 1 or more, not {threads}")
         self.device = resolve_device(device)
-        self.network = network.to(self.device)
+        self.network, config = network.to(self.device), network.config
         self.engine, self.precision, self.threads = engine, precision, threads
-        self.chunking = chunking or Chunking()
+        self.chunking = chunking or Chunking(
+            config.chunk_seconds, config.overlap_seconds, config.chunk_seconds / 2
+        )
         self.name = type(network).__name__
         with using_threads(threads):
             module = tune(self.network, precision) if engine == "fast" else self.network
@@ -133,19 +82,19 @@ class Pipeline:
 
     @cached_property
     def _weights_sha256(self) -> str:
-        digest = hashlib.sha256(self.network.config.model_dump_json().encode())
-        for tensor in self.network.state_dict().values():
-            digest.update(tensor.float().contiguous().cpu().numpy())
-        return digest.hexdigest()
+        return weights_digest(self.network)
 
     def settings(self) -> dict[str, Any]:
         """What decides the output, besides the input and the options of a call."""
         model = {"weights_sha256": self._weights_sha256, "engine": self.engine, "precision": self.precision}
         return model | {"chunking": asdict(self.chunking)}
 
-    def _chunks(self, blocks: Iterable[Audio], source: Source) -> Iterator[Audio]:
-        """(channels, n) blocks -> (channels, tracks, n) blocks."""
-        rate, config = source.recording.rate, self.network.config
-        for block in separate_chunks(blocks, rate, self.runner, config, self.chunking):
-            source.advance(block.shape[-1])
-            yield block
+    def _local(self, mono: Iterable[Audio], rate: int) -> Iterator[Audio]:
+        """(1, n) blocks at `rate` -> the mixture and the streams, at the model's."""
+        config = self.network.config
+        return local_streams(resampled(mono, rate, config.sample_rate), self.runner, config, self.chunking)
+
+    def _streams(self, mono: Iterator[Audio], rate: int) -> Iterator[Piece]:
+        """The streams at the input's rate, in one pass."""
+        mixture, heard = forked(mono, 2)
+        return restore(mixture, self._local(heard, rate), self.network.config.sample_rate, rate)

@@ -1,130 +1,290 @@
-"""`Separator`: a recording in, one track for each voice out."""
+"""`Separator`: a conversation in, one track for each person out."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
-from functools import cached_property, partial
-from os import PathLike
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from sonoprism.audio import Audio
+from sonoprism.audio.source import Progress, Source
 from sonoprism.checkpoint import DEFAULT_SEPARATOR, load_voiceprint
+from sonoprism.devices import using_threads
 from sonoprism.errors import AudioError
 from sonoprism.model.voiceprint import Voiceprint
-from sonoprism.separation.activity import frame_energies
-from sonoprism.separation.chunks import to_model_rate
-from sonoprism.separation.destination import Outputs
-from sonoprism.separation.files import FileJob, Names, Written
-from sonoprism.separation.options import Progress, SeparateOptions
-from sonoprism.separation.pipeline import Piece, Pipeline, Source, beside_input, joined
-from sonoprism.separation.result import Separation, channel_prefixes, track_labels
-from sonoprism.separation.runner import Runner
-from sonoprism.separation.track_files import Channels, track_order, write_separation
-from sonoprism.separation.tracking import Tracker
-from sonoprism.separation.voices import Tracking
+from sonoprism.outputs import Outputs, Protected
+from sonoprism.outputs.labels import Label, read_turns, turns_of
+from sonoprism.outputs.manifest import file_digest
+from sonoprism.outputs.ownership import Paths
+from sonoprism.outputs.values import Rendering
+from sonoprism.separation.activity import Detect
+from sonoprism.separation.conversation import Conversation, count_people
+from sonoprism.separation.detector import Detector
+from sonoprism.separation.files import FileJob
+from sonoprism.separation.hearing import Listener, spooled
+from sonoprism.separation.live import Follower, Tracking, turn_within
+from sonoprism.separation.options import Channel, FilePath, Reading, Separating
+from sonoprism.separation.pipeline import Pipeline, weights_digest
+from sonoprism.separation.progress import Pass
+from sonoprism.separation.raw import one_pass, turns_in
+from sonoprism.separation.result import Separation
+from sonoprism.separation.samples import Samples, is_path, sample_digest
+from sonoprism.speakers import Count, Speakers
+from sonoprism.speakers.given import boundaries, check_turns, follow_turns
+from sonoprism.speakers.voices import Voices, named
 
-RAW_SECONDS = 120  # one pass takes memory in proportion to the length, and time in proportion to its square
+LISTENING, NETWORK = 0.95, 0.85  # the shares of the time before rendering, and of that, in the network
 
 
 class Separator(Pipeline):
-    """Separates overlapping voices.
+    """Gives each person in a recording a track.
 
     `audio` is a path; an array or tensor, (samples,) or (channels, samples); or an iterator of those.
-    `options` are the fields of `SeparateOptions`: start, duration, channel, raw and gate.
+    `speakers` is their number, or (fewest, most). `voices` maps a name to a sample of that voice: a path, or
+    (array, rate). `turns` is a file of RTTM or Audacity labels for the tracks to follow.
     """
 
     default_model = DEFAULT_SEPARATOR
     tracking = Tracking()
 
+    def listen(
+        self,
+        audio: Any,
+        sample_rate: int | None = None,
+        *,
+        speakers: Speakers = None,
+        voices: Mapping[str, Any] | None = None,
+        turns: FilePath | None = None,
+        start: float = 0.0,
+        duration: float | None = None,
+        channel: int | None = None,
+        stream: int | None = None,
+        scratch: FilePath | None = None,
+        progress: Progress | None = None,
+    ) -> Conversation:
+        """Find the people, and leave their tracks to be made later. Long working data goes in `scratch`."""
+        reading = _one_channel(Reading(sample_rate, start, duration, channel, stream))
+        wanted = Separating(speakers, voices or {}, turns)
+        given, known = _given_turns(turns, audio), self._known_voices(wanted.voices)
+        source, folder = reading.open(audio, progress), Path(scratch) if scratch else None
+        bar = Pass(progress, source.seconds)
+        conversation = self._listen(source, channel, Count.of(speakers), known, given, folder, bar)
+        bar.reached(source.seconds)
+        return replace(conversation, model=self.name, settings=self._settings(reading, wanted))
+
     def separate(
-        self, audio: Any, sample_rate: int | None = None, *, progress: Progress | None = None, **options: Any
+        self,
+        audio: Any,
+        sample_rate: int | None = None,
+        *,
+        speakers: Speakers = None,
+        voices: Mapping[str, Any] | None = None,
+        turns: FilePath | None = None,
+        gate: bool = False,
+        raw: bool = False,
+        start: float = 0.0,
+        duration: float | None = None,
+        channel: Channel = None,
+        stream: int | None = None,
+        progress: Progress | None = None,
     ) -> Separation:
         """Separate a whole recording into memory."""
-        settings = SeparateOptions(**options)
-        source = Source.open(audio, sample_rate, settings, progress)
-        channels = [joined(pieces) for pieces in self._channels(source, settings).values()]
-        sources = [c.sources[track_order(frame_energies(c.sources, 256), len(channels))] for c in channels]
-        mixture = np.concatenate([channel.mixture for channel in channels])
-        return Separation(np.concatenate(sources), self._rate(source, settings), mixture)
+        reading = Reading(sample_rate, start, duration, channel, stream)
+        wanted = Separating(speakers, voices or {}, turns, gate, raw)
+        given, known = _given_turns(turns, audio), self._known_voices(wanted.voices)
+        source = reading.open(audio, progress)
+        return Separation.collect(
+            self._render(source, channel, wanted, known, given, progress), source.notices
+        )
 
     def stream(
-        self, audio: Any, sample_rate: int | None = None, *, progress: Progress | None = None, **options: Any
+        self,
+        audio: Any,
+        sample_rate: int | None = None,
+        *,
+        speakers: Speakers = None,
+        voices: Mapping[str, Any] | None = None,
+        turns: FilePath | None = None,
+        gate: bool = False,
+        raw: bool = False,
+        start: float = 0.0,
+        duration: float | None = None,
+        channel: int | None = None,
+        stream: int | None = None,
+        progress: Progress | None = None,
     ) -> Iterator[Separation]:
-        """Give what `separate` gives, in consecutive parts, in constant memory."""
-        settings = SeparateOptions(**options)
-        if settings.channel == "each":
-            raise AudioError("a stream takes one channel at a time, not 'each'")
-        source = Source.open(audio, sample_rate, settings, progress)
-        rate, (pieces,) = self._rate(source, settings), self._channels(source, settings).values()
-        return (Separation(piece.sources, rate, piece.mixture) for piece in pieces)
+        """Give what `separate` gives, in consecutive parts, in constant memory.
+
+        An iterator is not read to its end first, unless `voices` or `turns` are given. So its number of
+        tracks is fixed: the most that `speakers` allows, or else the network's own.
+        """
+        reading = _one_channel(Reading(sample_rate, start, duration, channel, stream))
+        wanted = Separating(speakers, voices or {}, turns, gate, raw)
+        given, known = _given_turns(turns, audio), self._known_voices(wanted.voices)
+        source = reading.open(audio, progress, live=not (raw or voices or turns))
+        if source.live:
+            return self._follow(source, channel, wanted, progress)
+
+        def parts() -> Iterator[Separation]:
+            yield from _parts(*self._render(source, channel, wanted, known, given, progress))
+
+        return parts()
 
     def separate_file(
-        self, path: str | PathLike[str], folder: str | PathLike[str], **options: Any
+        self,
+        path: FilePath,
+        folder: FilePath,
+        *,
+        speakers: Speakers = None,
+        voices: Mapping[str, Any] | None = None,
+        turns: FilePath | None = None,
+        gate: bool = False,
+        raw: bool = False,
+        sample_rate: int | None = None,
+        start: float = 0.0,
+        duration: float | None = None,
+        channel: Channel = None,
+        stream: int | None = None,
+        stem: str | None = None,
+        format: str = "wav",
+        residual: bool = False,
+        report: bool = False,
+        overwrite: bool = False,
+        protect: Paths = (),
+        progress: Progress | None = None,
     ) -> Outputs:
-        """Write what the command writes for one file. `options` also include the fields of `FileJob`."""
-        job = FileJob.take(path, folder, options)
-        settings = SeparateOptions(**options)
-        if settings.raw and job.format != "wav":
+        """Write what the command writes for one file, in constant memory. Files in `protect` are kept."""
+        reading = Reading(sample_rate, start, duration, channel, stream)
+        wanted = Separating(speakers, voices or {}, turns, gate, raw)
+        if raw and format != "wav":
             raise AudioError("raw output is always float WAV")
-        channels = job.input_channels() if settings.channel == "each" else 1
-        tracks = [f"{job.stem}_{label}" for label in track_labels(self.network.config.tracks, channels)]
-        residuals = [f"{job.stem}_{prefix}residual" for prefix in channel_prefixes(channels) if job.residual]
-        names = Names(job.stem, tracks, residuals, rttm=True)
+        given, known = _given_turns(turns, path), self._known_voices(wanted.voices)
+        inputs = Protected(
+            protect, [Path(file) for file in (turns, *wanted.voices.values()) if is_path(file)]
+        )
 
-        def write(source: Source, stage: Path) -> Written:
-            rate, timecode = self._rate(source, settings), source.recording.timecode
-            timecode = timecode and timecode * rate // source.recording.rate
-            return write_separation(stage, names, self._channels(source, settings), rate, timecode)
+        def produce(scratch: Path) -> tuple[Source, Sequence[Rendering]]:
+            source = reading.open(path, progress)
+            return source, self._render(source, channel, wanted, known, given, progress, scratch)
 
-        return job.run(self, settings, names, write)
+        job = FileJob(Path(path), Path(folder), stem, format, residual, report, overwrite, inputs, progress)
+        return job.run("separate", self.name, self._settings(reading, wanted), produce)
 
-    def settings(self) -> dict[str, Any]:
-        return super().settings() | {"tracking": asdict(self.tracking)}
+    def _listen(
+        self,
+        source: Source,
+        channel: int | None,
+        count: Count,
+        voices: Voices,
+        given: Sequence[Label] | None,
+        scratch: Path | None,
+        bar: Pass,
+        loudest_first: bool = False,
+    ) -> Conversation:
+        """The stages, in order. `Conversation.render` is the last."""
+        rate, thresholds = self.network.config.sample_rate, self.voiceprint.config.thresholds
+        check_turns(given or [], source.seconds)
+        streams = self._local(source.mono(channel), source.recording.rate)
+        local = spooled(bar.part(0, NETWORK).counting(streams, rate), scratch)
+        with using_threads(self.threads):
+            heard = self._listener().hear(local, rate, bar.part(NETWORK, 1), boundaries(given or []), scratch)
+        if given is None:
+            people = count_people(heard, count, thresholds, loudest_first)
+        else:
+            people = follow_turns(heard.segments, given, heard.shape, source.seconds, thresholds)
+        people = named(people, voices, thresholds)
+        return Conversation(source, channel, local, rate, heard, people, count, thresholds, voices)
 
-    def _channels(self, source: Source, settings: SeparateOptions) -> Channels:
-        """A lazy stream of pieces for each channel that is separated."""
-        separate = self._raw if settings.raw else partial(self._tracked, gate=settings.gate)
-        if settings.channel != "each":
-            channel = settings.channel or source.survey.rescue_channel()
-            return {channel: separate(source.mono(channel), source)}
-        if not source.recording.channels:
-            raise AudioError("an iterator can be read only once, so channel can't be 'each'")
-        source.passes = source.recording.channels
-        return {channel: separate(source.mono(channel), source) for channel in range(1, source.passes + 1)}
+    def _render(
+        self,
+        source: Source,
+        channel: Channel,
+        wanted: Separating,
+        voices: Voices,
+        given: Sequence[Label] | None,
+        progress: Progress | None,
+        scratch: Path | None = None,
+    ) -> list[Rendering]:
+        channels = list(range(1, source.recording.channels + 1)) if channel == "each" else [channel]
+        bar, count, renderings = Pass(progress, source.seconds), Count.of(wanted.speakers), []
+        for index, one in enumerate(channels):
+            share = index / len(channels), (index + 1) / len(channels)
+            if wanted.raw:
+                renderings.append(self._raw(source, one))
+                bar.part(*share).reached(source.seconds)
+            else:
+                listening, last = bar.part(0, LISTENING).part(*share), bar.part(LISTENING, 1).part(*share)
+                heard = self._listen(source, one, count, voices, given, scratch, listening, len(channels) > 1)
+                renderings.append(heard.render(wanted.gate, last))
+        return renderings
 
-    def _tracked(self, blocks: Iterator[Audio], source: Source, gate: bool) -> Iterator[Piece]:
-        def separate(blocks: Iterator[Audio]) -> Iterator[Audio]:
-            tracks = (block[0] for block in self._chunks(blocks, source))
-            rate = source.recording.rate
-            return Tracker(rate, partial(self.embed, rate=rate), self.tracking, gate).follow(tracks)
+    def _raw(self, source: Source, channel: int | None) -> Rendering:
+        rate = self.network.config.sample_rate
+        piece = one_pass(source.mono(channel), source.recording.rate, self.runner, rate)
+        names, turns = [None] * len(piece.sources), turns_in(piece, rate, self.detector)
+        notices = source.downmix_notices() if channel is None else []
+        return Rendering(iter([piece]), rate, names, turns, channel or source.chosen_channel, notices)
 
-        return beside_input(blocks, separate)
-
-    def _raw(self, blocks: Iterator[Audio], source: Source) -> Iterator[Piece]:
-        rate, parts, samples = source.recording.rate, [], 0
-        for block in blocks:
-            parts.append(block)
-            if (samples := samples + block.shape[1]) > RAW_SECONDS * rate:
-                raise AudioError(f"raw output is limited to {RAW_SECONDS} s; take a part with --duration")
-        mixture = to_model_rate(np.concatenate(parts, axis=1), rate, self.network.config.sample_rate)
-        sources = self.runner(mixture)[0]
-        source.advance(samples)
-        yield Piece(mixture, sources)
-
-    def _rate(self, source: Source, settings: SeparateOptions) -> int:
-        return self.network.config.sample_rate if settings.raw else source.recording.rate
+    def _follow(
+        self, source: Source, channel: int | None, wanted: Separating, progress: Progress | None
+    ) -> Iterator[Separation]:
+        rate = source.recording.rate
+        count = Count.of(self.network.config.tracks if wanted.speakers is None else wanted.speakers)
+        pieces = self._streams(Pass(progress).counting(source.mono(channel), rate), rate)
+        for piece, turns in Follower(self._listener(), rate, count, wanted.gate).follow(
+            pieces, self.tracking
+        ):
+            yield Separation(piece.sources, rate, piece.mixture, turns)
 
     @cached_property
     def voiceprint(self) -> Voiceprint:
-        """The speaker embedding that keeps a voice on its track. Assign another to replace it."""
+        """The speaker embedding, with its thresholds. Assign another to replace it."""
         return load_voiceprint()
 
-    def embed(self, speech: Audio, rate: int) -> np.ndarray:
-        """The voiceprint of (samples,) of one voice: a unit vector."""
-        speech = to_model_rate(
-            speech[None] / (np.abs(speech).max() or 1), rate, self.voiceprint.config.sample_rate
-        )
-        return Runner(self.voiceprint, torch.device("cpu"), self.threads)(speech)[0]
+    @cached_property
+    def detector(self) -> Detect:
+        """What tells speech from other sound."""
+        return Detector()
+
+    def _listener(self) -> Listener:
+        return Listener(self.detector, self.voiceprint, self.device, self.threads)
+
+    @cached_property
+    def _samples(self) -> Samples:
+        return Samples()
+
+    def _known_voices(self, samples: Mapping[str, Any]) -> Voices:
+        return self._samples.embed(samples, self.listen, self.voiceprint)
+
+    def _settings(self, reading: Reading, wanted: Separating) -> dict[str, Any]:
+        return {
+            **self.settings(),
+            **reading.settings(),
+            "voiceprint_sha256": weights_digest(self.voiceprint),
+            "speakers": asdict(Count.of(wanted.speakers)),
+            "voices_sha256": {name: sample_digest(sample) for name, sample in wanted.voices.items()},
+            "turns_sha256": file_digest(Path(wanted.turns)) if wanted.turns else None,
+            "gate": wanted.gate,
+            "raw": wanted.raw,
+        }
+
+
+def _one_channel(reading: Reading) -> Reading:
+    if reading.channel == "each":
+        raise AudioError("this takes one channel at a time, not 'each'")
+    return reading
+
+
+def _given_turns(turns: FilePath | None, audio: Any) -> list[Label] | None:
+    return turns_of(read_turns(turns), Path(audio).stem if is_path(audio) else "audio") if turns else None
+
+
+def _parts(rendering: Rendering) -> Iterator[Separation]:
+    """Each part's turns count from its own start."""
+    spans, samples = np.array([(turn.start, turn.end) for turn in rendering.turns]).reshape(-1, 2), 0
+    for mixture, sources in rendering.pieces:
+        start, end = samples / rendering.rate, (samples := samples + sources.shape[1]) / rendering.rate
+        within = np.flatnonzero((spans[:, 0] < end) & (spans[:, 1] > start))
+        turns, names = [turn_within(rendering.turns[i], start, end) for i in within], list(rendering.names)
+        yield Separation(sources, rendering.rate, mixture, turns, names, notices=list(rendering.notices))

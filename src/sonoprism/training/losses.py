@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sonoprism.metrics import projection_energies
 from sonoprism.model.stft import STFT
 from sonoprism.permutation import best_order
 
@@ -19,9 +20,8 @@ def energy(x: Tensor) -> Tensor:
 
 def si_snr_loss(estimate: Tensor, reference: Tensor) -> Tensor:
     """The paper's separation loss: negative zero-mean SI-SNR. A silent reference teaches nothing."""
-    estimate, reference = (x - x.mean(-1, keepdim=True) for x in (estimate, reference))
-    target = reference * ((estimate * reference).sum(-1) / (energy(reference) + 1e-12))[..., None]
-    loss = 10 * ((energy(estimate - target) + 1e-12).log10() - (energy(target) + 1e-20).log10())
+    target, error = projection_energies(estimate, reference, 1e-12)
+    loss = 10 * ((error + 1e-12).log10() - (target + 1e-20).log10())
     return loss.clamp(-SI_SNR_LIMIT_DB, SI_SNR_LIMIT_DB)
 
 

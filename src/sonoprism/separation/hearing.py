@@ -1,0 +1,67 @@
+"""From the network's streams to embedded segments of speech: all that deciding who is who needs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from sonoprism.audio import Audio, resample
+from sonoprism.audio.spool import Spool
+from sonoprism.model.voiceprint import Voiceprint
+from sonoprism.separation.activity import BLOCK, Detect, find_activity
+from sonoprism.separation.blocks import resampled
+from sonoprism.separation.progress import Pass
+from sonoprism.separation.runner import Runner
+from sonoprism.speakers.embedding import BATCH, embed_spans
+from sonoprism.speakers.frames import RATE
+from sonoprism.speakers.segments import Segments, cut_speech
+
+
+@dataclass(frozen=True, eq=False)
+class Heard:
+    segments: Segments
+    energies: np.ndarray  # of each segment, in all
+    shape: tuple[int, ...]  # (streams, frames)
+
+
+def spooled(blocks: Iterable[Audio], folder: Path | None = None) -> Spool:
+    spool = Spool(folder)
+    for block in blocks:
+        spool.append(block)
+    return spool
+
+
+@dataclass(frozen=True)
+class Listener:
+    detect: Detect
+    voiceprint: Voiceprint
+    device: torch.device
+    threads: int | None
+
+    def hear(
+        self, local: Spool, rate: int, bar: Pass, cuts: Sequence[int] = (), scratch: Path | None = None
+    ) -> Heard:
+        """`local` holds the mixture and then the streams. No segment crosses a frame in `cuts`."""
+        if rate != RATE:
+            local = spooled(resampled(local.blocks(BLOCK), rate, RATE), scratch)
+        activity = find_activity(local, self.detect, bar.part(0, 0.2).reached_frame)
+        spans = cut_speech(activity, cuts)
+        size, reached = self.voiceprint.config.size, bar.part(0.2, 1).reached_frame
+        segments = embed_spans(
+            spans, lambda start, end: local.read(start, end)[1:], self._embed, size, reached
+        )
+        rows = zip(spans.streams, spans.starts, spans.ends, strict=True)
+        energies = np.array([activity.energies[stream, start:end].sum() for stream, start, end in rows])
+        return Heard(segments, energies, activity.speech.shape)
+
+    def _embed(self, clips: Audio) -> np.ndarray:
+        return self._runner(resample(clips, RATE, self.voiceprint.config.sample_rate))
+
+    @cached_property
+    def _runner(self) -> Runner:
+        runner = Runner(self.voiceprint.to(self.device), self.device, self.threads)
+        runner.batch = BATCH
+        return runner
