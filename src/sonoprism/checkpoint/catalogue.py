@@ -9,9 +9,10 @@ DEFAULT_ENHANCER = "enhancer"
 VOICEPRINT = "voiceprint"
 
 BUNDLED = {
-    DEFAULT_SEPARATOR: "Two voices (the default for separate)",
+    DEFAULT_SEPARATOR: "Parts voices (the default for separate)",
+    "separator-small": "The same job, several times as fast and less clean",
     DEFAULT_ENHANCER: "Speech in noise (the default for enhance)",
-    VOICEPRINT: "Keeps each voice on its track",
+    VOICEPRINT: "Tells who is who",
 }
 
 RELEASE_URL = "https://github.com/merlresearch/tf-locoformer/raw/b76d38baad9428629cb2fbf23a951e4c76290015"
