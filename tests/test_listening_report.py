@@ -9,69 +9,100 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracles import RATE, OracleNetwork, conversation, oracle_separator, snr, voice
+from report_helpers import RATE, meeting, report_of, tone
 
-from sonoprism import Enhancer
-from sonoprism.audio import read_audio, resample, write_audio
-from sonoprism.report import listening
+from sonoprism.audio import read_audio, resample
+from sonoprism.metrics import si_sdr
+from sonoprism.outputs.values import Turn
+from sonoprism.report import excerpts
+from sonoprism.report.lanes import COLOURS, Lane
 from sonoprism.report.player import clock
 from sonoprism.report.spectrogram import COLUMNS, ROWS, spectrogram
 
 
-def report(folder, audio, name="talk", process=None, **options):
-    write_audio(folder / f"{name}.wav", audio, RATE)
-    process = process or oracle_separator().separate_file
-    outputs = process(folder / f"{name}.wav", folder / "out", report=True, **options)
-    return outputs.manifest.with_suffix(".html").read_text(encoding="utf-8"), outputs
+def decoded(data, folder):
+    (folder / "lane.opus").write_bytes(base64.b64decode(html.unescape(data)))
+    return resample(*read_audio(folder / "lane.opus"), RATE)
 
 
 def sounds(page, folder):
     """Each lane's label and sound, in order."""
-    lanes = []
-    for data, label in re.findall(r'data-sound="data:audio/ogg;base64,([^"]+)">([^<]+)', page):
-        (folder / "lane.opus").write_bytes(base64.b64decode(html.unescape(data)))
-        lanes.append((label, resample(*read_audio(folder / "lane.opus"), RATE)))
-    return lanes
+    found = re.findall(r'data-sound="data:audio/ogg;base64,([^"]+)">([^<]+)', page)
+    return [(html.unescape(label), decoded(data, folder)) for data, label in found]
 
 
-def test_each_lane_plays_its_own_sound_in_step(tmp_path):
-    voices = conversation([0, 1, 0], turn=1.5, pause=0.5)
-    page, outputs = report(tmp_path, voices.sum(0), "<script>a&\"b'", start=1, duration=4)
-    expected = [voices.sum(0)[RATE : 5 * RATE], *(read_audio(track)[0] for track in outputs.tracks)]
+def alike(heard, expected):
+    return si_sdr(heard[0, : len(expected)], expected[: heard.shape[1]]) > 10
+
+
+def test_each_lane_plays_its_own_sound_in_step_and_names_stay_text(tmp_path):
+    turns = [Turn(0, 0.5, 2), Turn(1, 1.5, 3, doubtful=True), Turn(2, 3, 4)]
+    tracks, names = meeting(turns, 4), ["<script>alert(1)</script>", None, "Zoë & {{7*7}}"]
+    page = report_of(tmp_path, tracks, turns, names, "<b>a&\"b'", notices=["<i>it is damaged"]).read_text(
+        "utf-8"
+    )
     labels, heard = zip(*sounds(page, tmp_path), strict=True)
-    assert labels == ("Original", "Voice 1", "Voice 2")
-    assert min(map(snr, heard, expected)) > 10
-    assert page.count("<script>") == 1 and "&lt;script&gt;a&amp;&#34;b&#39;.wav" in page
+    assert labels == ("Original", names[0], "Voice 2", names[2])
+    assert all(map(alike, heard, [tracks.sum(0), *tracks]))
+    assert page.count("<script>") == 1 and "&lt;b&gt;a&amp;&#34;b&#39;.wav" in page
+    assert "&lt;i&gt;it is damaged." in page and "<strong>3</strong>people" in page
     assert str(tmp_path) not in page and "://" not in page
-    assert re.search(r"0:0[01]\.\d to 0:02\.[456]", page)
+    assert "1 turn to check" in page
+    assert re.findall(r'title="In doubt: (.*?)" data-lane="(\d)".*?"(left.*?)"', page) == [
+        ("0:01.5 to 0:03.0", "2", "left: 37.5%; width: 37.5%")
+    ]
 
 
 def test_a_long_recording_gives_its_overlaps_in_a_page_of_the_same_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(listening, "AUDIO_SECONDS", 12)
-    monkeypatch.setattr(listening, "EXCERPT_SECONDS", 2)
+    monkeypatch.setattr(excerpts, "AUDIO_SECONDS", 12)
+    monkeypatch.setattr(excerpts, "EXCERPT_SECONDS", 2)
     sizes = []
     for seconds in (12, 60):
-        mixture = voice(0, seconds)
-        mixture[3 * RATE : 5 * RATE] += voice(1, 2)
-        page, _ = report(tmp_path, mixture, str(seconds))
-        assert "Excerpt 1: 0:03 to 0:05" in page and len(lanes := sounds(page, tmp_path)) == 6
-        assert snr(lanes[0][1], mixture[3 * RATE : 5 * RATE]) > 10
+        tracks = meeting(turns := [Turn(0, 0, seconds), Turn(1, 3, 5)], seconds)
+        page = report_of(tmp_path, tracks, turns, stem=str(seconds)).read_text("utf-8")
+        lanes = sounds(page, tmp_path)
+        assert "Excerpt 1: 0:03 to 0:05" in page and alike(lanes[0][1], tracks.sum(0)[3 * RATE : 5 * RATE])
+        assert [label for label, _ in lanes] == ["Original", "Voice 1", "Voice 2", "Original", "Voice 1"]
         sizes.append(len(page))
     assert sizes[1] < 1.2 * sizes[0]
 
 
+def test_twenty_people_have_a_colour_each_and_a_doubtful_turn_brings_its_sound(tmp_path, monkeypatch):
+    monkeypatch.setattr(excerpts, "AUDIO_SECONDS", 6)
+    turns = [Turn(person, person / 2, (person + 1) / 2, doubtful=person == 17) for person in range(20)]
+    page = report_of(tmp_path, tracks := meeting(turns, 10), turns, stem="a #1").read_text("utf-8")
+    assert re.findall(r'data-sound="(\./.*?)"', page) == [f"./a%20%231_{n}.wav" for n in range(1, 21)]
+    assert len(set(re.findall(r"--tint: (#\w+)", page))) == 21
+    (clip,) = re.findall(r'data-clip="data:audio/ogg;base64,([^"]+)"><bdi>Voice 18', page)
+    assert alike(decoded(clip, tmp_path), tracks[17, round(8.5 * RATE) : 9 * RATE])
+
+
 def test_channels_are_shown_as_they_were_processed(tmp_path):
-    voices = conversation([0, 1], turn=1, pause=0)
-    lanes = sounds(report(tmp_path, voices, channel="each", format="flac")[0], tmp_path)
-    assert lanes[3][0] == "Original, channel 2" and snr(lanes[3][1], voices[1]) > 10
-    enhancer = Enhancer(OracleNetwork(tracks=1, bands=2), engine="plain", device="cpu")
-    lanes = sounds(report(tmp_path, voices, "stereo", enhancer.enhance_file)[0], tmp_path)
-    assert [(label, len(sound)) for label, sound in lanes] == [("Original", 2), ("Enhanced", 2)]
+    stereo = np.stack([tone(0, 1), tone(5, 1)])
+    lanes = sounds(report_of(tmp_path, stereo, each=True).read_text("utf-8"), tmp_path)
+    assert lanes[2][0] == "Original, channel 2" and alike(lanes[2][1], stereo[1])
+    for audio, heard in ((stereo, 2), (np.vstack([stereo, stereo]), 1)):
+        page = report_of(tmp_path, audio, stem=str(len(audio)), task="enhance").read_text("utf-8")
+        shapes = [(label, len(sound)) for label, sound in sounds(page, tmp_path)]
+        assert shapes == [("Original", heard), ("Enhanced", heard)]
 
 
 @pytest.mark.parametrize("samples", [1, 100, RATE])
 def test_silence_of_any_length_has_a_report(tmp_path, samples):
-    assert report(tmp_path, np.zeros(samples))[0].count("no speech found") == 2
+    page = report_of(tmp_path, np.zeros((2, samples), np.float32)).read_text("utf-8")
+    assert page.count("no speech found") == 2 and "<strong>0</strong>people" in page
+
+
+@given(st.integers(1, 20), st.integers(30, 7200), st.floats(0.5, 100))
+def test_the_sound_in_a_report_has_a_bound_for_any_number_of_people(people, seconds, length):
+    starts = np.arange(0, seconds - 0.5, length).tolist()
+    turns = [Turn(n % people, start, min(start + length, seconds)) for n, start in enumerate(starts)]
+    voices = [[turn for turn in turns if turn.track == person] for person in range(people)]
+    lanes = [Lane("", COLOURS[0], None, RATE, 1, None, own) for own in [None, *voices]]
+    chosen = excerpts.choose_excerpts(lanes, seconds)
+    assert 0 < sum((end - start) * len(heard) for (start, end), heard in chosen.items()) <= 360
+    for (start, end), heard in chosen.items():
+        assert {0, *(turn.track + 1 for turn in turns if turn.start < end and turn.end > start)} <= set(heard)
 
 
 @pytest.mark.parametrize(("rate", "seconds"), [(8000, 2), (44100, 2), (8000, 600)])
@@ -89,7 +120,7 @@ def test_a_tone_is_drawn_at_its_time_pitch_and_level(rate, seconds):
 @given(st.floats(0.01, 90_000), st.floats(0.5, 360), st.integers(0, 100))
 def test_excerpts_stay_apart_inside_the_recording_and_its_allowance(seconds, allowed, seed):
     counts = np.random.default_rng(seed).integers(0, 3, int(seconds * 10) + 1)
-    spans = listening.choose_spans(counts, seconds, allowed)
+    spans = excerpts.choose_spans(counts, seconds, allowed)
     assert spans[0][0] >= 0 and spans[-1][1] <= seconds
     assert all(before[1] <= after[0] for before, after in pairwise(spans))
     assert 0 < sum(end - start for start, end in spans) <= max(allowed, 1)

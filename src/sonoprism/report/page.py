@@ -1,14 +1,14 @@
 """What every report shares: escaped templates, and figures embedded in the page itself."""
 
-from __future__ import annotations
-
 import base64
 import io
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from sonoprism.errors import require_extra
 
 if TYPE_CHECKING:
+    from jinja2 import Environment
     from matplotlib.figure import Figure
 
 ACCENT, CONTRAST, MUTED = "#2563c9", "#d9600f", "#7a8494"
@@ -21,17 +21,22 @@ def require_report() -> None:
 
 def render_page(template: str, **context: Any) -> str:
     """Render a file from `templates/`. Pages extend base.html, whose policy forbids outside requests."""
+    return templates("sonoprism.report").get_template(template).render(context)
+
+
+@cache
+def templates(*packages: str) -> Environment:
+    """Those in each package's `templates/` folder. They escape every value."""
     require_report()
     import jinja2
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("sonoprism.report"),
+    return jinja2.Environment(
+        loader=jinja2.ChoiceLoader(list(map(jinja2.PackageLoader, packages))),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template(template).render(context)
 
 
 def new_figure(width: float = 5.2, height: float = 3.4) -> Figure:
@@ -42,11 +47,11 @@ def new_figure(width: float = 5.2, height: float = 3.4) -> Figure:
     return Figure(figsize=(width, height), dpi=150, layout="constrained")
 
 
-def figure_uri(figure: Figure, image_format: str = "png") -> str:
-    """For an <img> tag's src. "jpeg" or "webp" keeps spectrograms small."""
+def figure_uri(figure: Figure) -> str:
+    """For an <img> tag's src."""
     image = io.BytesIO()
-    figure.savefig(image, format=image_format)
-    return data_uri(image.getvalue(), f"image/{image_format}")
+    figure.savefig(image, format="png", transparent=True)
+    return data_uri(image.getvalue(), "image/png")
 
 
 def data_uri(content: bytes, media_type: str) -> str:

@@ -1,96 +1,73 @@
-"""The player of the listening report and the web page: lanes of sound that share one playhead."""
+"""The player of the listening report and the web page: lanes of sound on one timeline, with one playhead."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from sonoprism.audio import Audio
-from sonoprism.audio.recording import Recording, downmix, open_recording
+from sonoprism.outputs.values import Turn
+from sonoprism.report.lanes import Lane, Span
 from sonoprism.report.spectrogram import COLUMNS, picture_uri, pictures
 
-ORIGINAL = "#7a8494"
-COLOURS = ("#2f7bf0", "#e8700f", "#12a06a", "#b052d8")
 TICK_SECONDS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400)
 MOST_TICKS = 7
 LISTED_TURNS = 1000
-
-Span = tuple[float, float]  # seconds
-
-
-@dataclass(frozen=True)
-class Lane:
-    label: str
-    colour: str
-    recording: Recording
-    turns: Sequence[Span] | None = None  # None if it is not one voice
-    channel: int | str | None = None  # from 1, or "average". None keeps mono or stereo as it is
-    gain: float = 1.0
-
-    @property
-    def channels(self) -> int:
-        return 2 if self.recording.channels == 2 and not self.channel else 1
-
-    def blocks(self) -> Iterator[Audio]:
-        for block in self.recording.blocks():
-            if self.channels == 1:
-                block = downmix(block, self.channel if isinstance(self.channel, int) else None)
-            yield block * np.float32(self.gain)
-
-
-def manifest_lanes(description: dict[str, Any], folder: Path) -> list[Lane]:
-    """The input as the network heard it, and then its tracks, for each channel that a manifest lists."""
-    settings, gain = description["settings"], 10 ** (description["gain_db"] / 20)
-    original = open_recording(
-        description["input"]["path"], settings["input_rate"], settings["start"], settings["duration"]
-    )
-    channels: dict[Any, list[dict[str, Any]]] = {}
-    for track in description["tracks"]:
-        channels.setdefault(track.get("channel", settings["channel"]), []).append(track)
-    lanes = []
-    for channel, tracks in channels.items():
-        place = f", channel {channel}" if len(channels) > 1 else ""
-        lanes.append(Lane(f"Original{place}", ORIGINAL, original, channel=channel, gain=gain))
-        for number, track in enumerate(tracks):
-            label = f"Voice {number + 1}{place}" if "turns" in track else "Enhanced"
-            recording = open_recording(folder / track["file"], None, 0, None)
-            lanes.append(Lane(label, COLOURS[number % len(COLOURS)], recording, track.get("turns")))
-    return lanes
+TALL_LANES = 5  # more are drawn low, so that a screen holds them
 
 
 def player(
-    lanes: Sequence[Lane], powers: Sequence[np.ndarray], sounds: Sequence[str] | None, span: Span
+    lanes: Sequence[Lane],
+    powers: Sequence[np.ndarray],
+    sounds: Sequence[str | None],
+    span: Span,
+    clips: Mapping[tuple[int, Turn], str] | None = None,
 ) -> dict[str, Any]:
-    """What player.html shows. `powers` are spectrograms of `span`, and `sounds` are URLs that play it."""
+    """What player.html shows. `powers` are spectrograms of `span`, and `sounds` are URLs that play it.
+
+    A lane's turn in `clips` is played from that URL, which starts where the turn does.
+    """
     start, end = span
     drawn = pictures(powers, [lane.colour for lane in lanes])
-    rows, listed = [], []
-    for index, (lane, picture) in enumerate(zip(lanes, drawn, strict=True)):
-        turns = [(max(a, start), min(b, end)) for a, b in lane.turns or [] if a < end and b > start]
-        listed += [(a, b, index) for a, b in turns]
-        rows.append(
+    rows, listed, low = [], [], len(lanes) > TALL_LANES
+    for index, (lane, picture, sound) in enumerate(zip(lanes, drawn, sounds, strict=True)):
+        turns = [(turn, max(turn.start, start), min(turn.end, end)) for turn in lane.turns_in(span)]
+        spans = [(first, last) for _, first, last in turns]
+        row = {
+            "index": index,
+            "label": lane.label,
+            "colour": lane.colour,
+            "picture": picture_uri(picture.reduce((1, 2)) if low else picture),
+            "sound": sound,
+            "bars": None if lane.turns is None else _bars(spans, span),
+            "speaks": spoken_length(sum(last - first for first, last in spans)) if spans else None,
+        }
+        rows.append(row)
+        listed += [
             {
-                "index": index,
-                "label": lane.label,
-                "colour": lane.colour,
-                "picture": picture_uri(picture),
-                "sound": sounds[index] if sounds else None,
-                "bars": None if lane.turns is None else _bars(turns, span),
-                "speaks": spoken_length(sum(b - a for a, b in turns)) if turns else None,
+                "lane": row,
+                "time": round(first - start, 3),
+                "when": f"{clock(first, 1)} to {clock(last, 1)}",
+                "left": _percent(first - start, span),
+                "width": _percent(last - first, span),
+                "doubtful": turn.doubtful,
+                "clip": (clips or {}).get((index, turn)),
             }
-        )
+            for turn, first, last in turns
+        ]
+    listed.sort(key=lambda turn: turn["time"])
+    doubts = [turn for turn in listed if turn["doubtful"]]
     return {
         "start": start,
         "end": end,
         "time": clock(start),
         "lanes": rows,
-        "plays": bool(sounds),
+        "low": low,
         "ticks": _ticks(span),
         "columns": COLUMNS,
-        "turns": [(a, clock(a, 1), clock(b, 1), rows[i]) for a, b, i in sorted(listed)[:LISTED_TURNS]],
+        "turns": listed[:LISTED_TURNS],
         "turn_count": len(listed),
+        "doubts": doubts[:LISTED_TURNS],
+        "doubt_count": len(doubts),
     }
 
 
@@ -104,6 +81,10 @@ def clock(seconds: float, decimals: int = 0) -> str:
 
 def spoken_length(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 60 else clock(seconds)
+
+
+def _percent(seconds: float, span: Span) -> float:
+    return round(100 * seconds / (span[1] - span[0]), 2)
 
 
 def _bars(turns: Sequence[Span], span: Span) -> str:
@@ -122,4 +103,4 @@ def _ticks(span: Span) -> list[tuple[float, str]]:
     start, length = span[0], span[1] - span[0]
     step = next((step for step in TICK_SECONDS if length / step <= MOST_TICKS), length)
     times = np.arange(np.ceil(start / step), (start + 0.9 * length) / step) * step
-    return [(round(100 * (time - start) / length, 2), clock(time, int(step < 1))) for time in times.tolist()]
+    return [(_percent(time - start, span), clock(time, int(step < 1))) for time in times.tolist()]

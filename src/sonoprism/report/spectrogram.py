@@ -47,17 +47,18 @@ def spectrogram(blocks: Iterable[Audio], rate: int, seconds: float) -> np.ndarra
     return np.stack(columns, 1)
 
 
-def pictures(powers: Sequence[np.ndarray], colours: Sequence[str]) -> Iterator["Image"]:
+def pictures(powers: Sequence[np.ndarray], colours: Sequence[str]) -> Iterator[Image]:
     """All on one scale, so that they can be compared."""
-    from PIL import Image, ImageOps
+    from PIL import ImageOps
+    from PIL.Image import fromarray
 
     loudest = max(float(np.percentile(power, 99.9)) for power in powers) or 1
     for power, colour in zip(powers, colours, strict=True):
         level = 1 + 10 * np.log10(power[::-1] / loudest + 1e-12) / RANGE_DB
-        grey = Image.fromarray((255 * level.clip(0, 1)).astype(np.uint8))
+        grey = fromarray((255 * level.clip(0, 1)).astype(np.uint8))
         yield ImageOps.colorize(grey, "#10141c", "#ffffff", colour, midpoint=140)
 
 
-def picture_uri(picture: "Image") -> str:
+def picture_uri(picture: Image) -> str:
     picture.save(file := io.BytesIO(), "jpeg", quality=80)
     return data_uri(file.getvalue(), "image/jpeg")
