@@ -47,7 +47,7 @@ def score(network):
     voices = np.concatenate([read_audio(CLIP / f"{voice}.flac")[0] for voice in ("reader", "digits")])
     # The fast engine leaves a block that holds a class of yours as you wrote it.
     tracks = Separator(network).separate(mixture, sample_rate=rate).sources
-    return np.mean(list(map(si_sdr, tracks[match_tracks(tracks, voices)], voices)))
+    return np.mean(list(map(si_sdr, tracks[match_tracks(tracks, voices)], voices, strict=True)))
 
 
 print(f"{'as trained':<14} SI-SDR {score(load_network('separator')):5.2f} dB")

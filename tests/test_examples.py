@@ -20,6 +20,24 @@ pytestmark = pytest.mark.slow
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 MIXTURE = EXAMPLES / "clip" / "two_voices.flac"
+# Each Python process loads this. It stops any look-up of, or connection to, another machine, and notes it.
+LOOPBACK_ONLY = """import os, socket, sys
+def note(file, text):
+    with open(os.path.join(os.path.dirname(__file__), file), "a") as log:
+        print(text, file=log)
+def guard(event, arguments):
+    if event in ("socket.getaddrinfo", "socket.gethostbyname"):
+        host = arguments[0]
+    elif event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
+        host = arguments[1][0]
+    else:
+        return
+    if host not in (None, "localhost", "127.0.0.1", "::1", socket.gethostname()):
+        note("refused", host)
+        raise ConnectionRefusedError(host)
+note("guarded", sys.orig_argv[:4])
+sys.addaudithook(guard)
+"""
 
 
 def example(name, *arguments, status=0, **environment):
@@ -27,6 +45,17 @@ def example(name, *arguments, status=0, **environment):
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=600)
     assert done.returncode == status, done.stderr
     return done
+
+
+def test_the_demo_gives_three_people_a_track_each_and_runs_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(2):
+        output = example("demo.py").stdout
+    scores = re.findall(r"(\S+\.wav) +\w+ +(\S+) dB -> +(\S+) dB", output)
+    assert "Found 3 people" in output and len(scores) == 3, output
+    assert all(Path(file).is_file() and float(after) > float(before) + 3 for file, before, after in scores), (
+        output
+    )
 
 
 def test_each_speaker_gets_a_transcript():
@@ -71,11 +100,17 @@ def test_a_batch_on_ray_gives_what_one_process_gives(tmp_path):
     for second, name in enumerate(names):
         write_audio(tmp_path / "in" / f"{name}.wav", audio[:, second * rate : (second + 2) * rate], rate)
     (tmp_path / "in" / "bad.wav").write_text("not audio")
-    # Without this file, Ray asks the clouds' metadata addresses where it is, even with statistics off.
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("max_workers: 0")
+    (tmp_path / "sitecustomize.py").write_text(LOOPBACK_ONLY)
     with TemporaryDirectory() as short:  # the path of a Unix socket has a limit
-        places = {"HOME": str(tmp_path), "RAY_TMPDIR": short, "RAY_USAGE_STATS_ENABLED": "0"}
+        places = {"HOME": str(tmp_path), "RAY_TMPDIR": short, "PYTHONPATH": str(tmp_path)}
         done = example("ray_batch.py", tmp_path / "in", "-o", tmp_path / "out", status=1, **places)
+        # Ray logs this just after the point at which it would ask for the cloud's metadata.
+        assert (
+            "Usage reporting is disabled" in Path(short, "ray/session_latest/logs/dashboard.log").read_text()
+        )
+    assert "dashboard.py" in (tmp_path / "guarded").read_text()
+    assert not (refused := tmp_path / "refused").exists(), refused.read_text()
+    assert not (tmp_path / "ray_bootstrap_config.yaml").exists()
     assert "bad.wav: it is not an audio" in done.stderr
     separator = Separator.load()
     for name in names:
