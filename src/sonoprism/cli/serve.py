@@ -36,12 +36,13 @@ def serve(
 
     Example: sonoprism serve --port 8000
     """
-    require_extra("web", "gradio", "jinja2", "matplotlib")
+    require_extra("web", "fastapi", "uvicorn", "jinja2", "matplotlib")
     import webbrowser
     from threading import Thread
 
     from sonoprism import Enhancer, Separator
     from sonoprism.web import server
+    from sonoprism.web.tasks import all_tasks
 
     limits = server.Limits(os.environ.get("SONOPRISM_PASSWORD"), max_upload * 1_000_000, keep * 3600)
     with server.listen(host, port, limits.password) as listener:
@@ -54,6 +55,5 @@ def serve(
                 Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
         separator = Separator.load(model, device=device, threads=threads)
-        server.serve(
-            listener, separator, Enhancer.load(enhancer, device=device, threads=threads), limits, ready
-        )
+        tasks = all_tasks(separator, Enhancer.load(enhancer, device=device, threads=threads))
+        server.serve(listener, tasks, limits, ready)

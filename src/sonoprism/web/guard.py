@@ -1,13 +1,11 @@
-"""What the server agrees to answer. Gradio alone would also fetch URLs for a visitor, and much else."""
+"""Whom the server answers, how much they may send, and what its pages may load."""
 
-import json
 import re
 import secrets
 from base64 import b64decode
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
-from typing import Any
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -15,19 +13,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sonoprism.web.store import Store
-
-UPLOAD, FILE = "/gradio_api/upload", "/gradio_api/file="
-ROUTES = re.compile(
-    r"/(|config|theme\.css|favicon\.ico|manifest\.json|(assets|static|svelte|results|archives)/.+"
-    r"|gradio_api/(info|app_id|upload|upload_progress|file=.+|queue/join|queue/data))"
-)
-SMALL_BODY = 100_000  # bytes: a request that is not an upload, or an upload's wrapping
-HEADERS = {
-    "Content-Security-Policy": "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; "
-    "form-action 'self'; frame-ancestors 'self'",
-    "Referrer-Policy": "same-origin",
-}
+PIECE_BYTES = 4_000_000  # an upload comes in pieces, so that a dropped connection costs only one
+FORM_BYTES = 100_000
+PAGE_POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; base-uri 'none'"
+# A report holds its own script, styles and pictures.
+FILE_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
 
 
 def is_loopback(host: str | None) -> bool:
@@ -39,29 +29,32 @@ def is_loopback(host: str | None) -> bool:
 @dataclass
 class Guard:
     app: ASGIApp
-    store: Store
     password: str | None
-    max_upload_bytes: int
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send) if scope["type"] == "lifespan" else None
+        policy = FILE_POLICY if scope["path"].startswith("/files/") else PAGE_POLICY
+        headers = {
+            "Content-Security-Policy": f"{policy}; form-action 'self'; frame-ancestors 'self'",
+            "Cache-Control": "private, no-cache",
+            "Referrer-Policy": "same-origin",
+            "X-Content-Type-Options": "nosniff",
+        }
 
         async def send_with_policy(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(HEADERS)
+                MutableHeaders(scope=message).update(headers)
             await send(message)
 
-        request = Request(scope, receive)
+        request = Request(scope)
+        try:
+            self._check_visitor(request)
+            _check_size(request)
+        except HTTPException as refusal:
+            response = PlainTextResponse(refusal.detail, refusal.status_code, refusal.headers)
+            return await response(scope, receive, send)
         with suppress(ClientDisconnect):
-            try:
-                self._check_visitor(request)
-                self._check_route(request)
-                if request.method == "POST" and scope["path"] != UPLOAD:
-                    receive = await self._checked_body(request)
-            except HTTPException as refusal:
-                response = PlainTextResponse(refusal.detail, refusal.status_code, refusal.headers)
-                return await response(scope, receive, send)
             await self.app(scope, receive, send_with_policy)
 
     def _check_visitor(self, request: Request) -> None:
@@ -76,37 +69,13 @@ class Guard:
         elif not is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
             raise HTTPException(403, "Without a password, this page answers only as localhost.")
 
-    def _check_route(self, request: Request) -> None:
-        path = request.scope["path"]
-        if not ROUTES.fullmatch(path):
-            raise HTTPException(404)
-        if path.startswith(FILE):
-            self._check_file({"path": path.removeprefix(FILE)})
-        if "transfer-encoding" in request.headers:
-            raise HTTPException(411)
-        if int(request.headers.get("content-length", 0)) > SMALL_BODY + self.max_upload_bytes * (
-            path == UPLOAD
-        ):
-            raise HTTPException(413, f"The limit is {self.max_upload_bytes / 1e6:g} MB.")
 
-    def _check_file(self, value: dict[str, Any]) -> None:
-        path = value.get("path")
-        if "path" in value and not (self.store.is_upload(path) and "://" not in str(path)):
-            raise HTTPException(403, "Only uploaded files can be used.")
-
-    async def _checked_body(self, request: Request) -> Receive:
-        """Gradio downloads any file object that names a URL, in whichever input it stands."""
-        body = await request.body()
-        try:
-            json.loads(body, object_hook=self._check_file)
-        except (ValueError, RecursionError) as error:
-            raise HTTPException(400, "Expected JSON.") from error
-        unread: list[Message] = [{"type": "http.request", "body": body}]
-
-        async def receive() -> Message:
-            return unread.pop() if unread else await request.receive()
-
-        return receive
+def _check_size(request: Request) -> None:
+    if "transfer-encoding" in request.headers:
+        raise HTTPException(411)
+    piece = request.method == "PUT" and request.scope["path"].startswith("/api/uploads/")
+    if int(request.headers.get("content-length", 0)) > (PIECE_BYTES if piece else FORM_BYTES):
+        raise HTTPException(413, "The request is too large.")
 
 
 def _given_password(request: Request) -> bytes:

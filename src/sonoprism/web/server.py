@@ -1,33 +1,34 @@
-"""Putting the page, its guard and its results together, and running them until interrupted."""
+"""Starting and stopping the server."""
 
 import asyncio
 import logging
-import os
+import mimetypes
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import gradio as gr
 import uvicorn
-from fastapi import FastAPI, HTTPException
-from fastapi.responses import FileResponse
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from sonoprism.errors import SonoprismError
-from sonoprism.separation.enhancer import Enhancer
-from sonoprism.separation.separator import Separator
 from sonoprism.web.guard import Guard, is_loopback
-from sonoprism.web.page import appearance, build_page
-from sonoprism.web.running import Runner
-from sonoprism.web.store import Store
-from sonoprism.web.tasks import Tasks
+from sonoprism.web.jobs import Jobs
+from sonoprism.web.routes import job_routes, page_routes, upload_routes
+from sonoprism.web.task import Task
+from sonoprism.web.uploads import Uploads
 from sonoprism.web.worker import Worker
 
 SWEEP_SECONDS = 60
+
+# The registry of Windows may say text/plain, and a browser won't run a module of that type.
+mimetypes.add_type("text/javascript", ".js")
 
 
 @dataclass(frozen=True)
@@ -47,16 +48,17 @@ def listen(host: str, port: int, password: str | None) -> socket.socket:
         raise SonoprismError(f"Can't listen on {host}:{port} ({reason}); change --port or --host") from error
 
 
-def create_app(tasks: Tasks, worker: Worker, limits: Limits, ready: Callable[[], None]) -> Guard:
-    store = tasks.store
-    # Gradio takes these only from the environment. Its default folder is shared with every other app.
-    os.environ.update(GRADIO_TEMP_DIR=str(store.uploads), GRADIO_ANALYTICS_ENABLED="False")
+def create_app(
+    tasks: Sequence[Task], root: Path, worker: Worker, limits: Limits, ready: Callable[[], None]
+) -> Guard:
+    """Uploads and results are kept in `root`."""
+    uploads = Uploads(root / "uploads", limits.upload_bytes)
+    jobs = Jobs(root / "jobs", uploads, worker)
 
     async def sweep() -> None:
         while True:
-            await asyncio.sleep(min(SWEEP_SECONDS, limits.keep_seconds))
-            if not worker.jobs:  # a job may be reading an old upload
-                await asyncio.to_thread(store.sweep, limits.keep_seconds)
+            await asyncio.sleep(min(SWEEP_SECONDS, limits.keep_seconds / 4))
+            jobs.sweep(limits.keep_seconds)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -66,30 +68,26 @@ def create_app(tasks: Tasks, worker: Worker, limits: Limits, ready: Callable[[],
         sweeping.cancel()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
-    app.mount("/results", StaticFiles(directory=store.results))
 
-    @app.get("/archives/{name}/sonoprism.zip")
-    def archive(name: str) -> FileResponse:
-        if not (path := store.archive(name)):
-            raise HTTPException(404)
-        return FileResponse(path, filename="sonoprism.zip")
+    @app.exception_handler(SonoprismError)
+    async def refuse(request: Request, error: SonoprismError) -> JSONResponse:
+        return JSONResponse({"detail": str(error), "field": getattr(error, "field", None)}, 400)
 
-    page = build_page(tasks, Runner(store, worker))
-    off = {"ssr_mode": False, "mcp_server": False, "enable_monitoring": False, "run_history": False}
-    gr.mount_gradio_app(app, page, "/", max_file_size=limits.upload_bytes, **off, **appearance())
-    return Guard(app, store, limits.password, limits.upload_bytes)
+    @app.exception_handler(RequestValidationError)
+    async def refuse_malformed(request: Request, error: RequestValidationError) -> JSONResponse:
+        return JSONResponse({"detail": "The server can't read that request. Reload the page."}, 422)
+
+    for router in (page_routes(tasks, limits.keep_seconds), upload_routes(uploads), job_routes(jobs, tasks)):
+        app.include_router(router)
+    app.mount("/files", StaticFiles(directory=jobs.folder))
+    app.mount("/static", StaticFiles(packages=[("sonoprism.web", "static")]))
+    return Guard(app, limits.password)
 
 
-def serve(
-    listener: socket.socket,
-    separator: Separator,
-    enhancer: Enhancer,
-    limits: Limits,
-    ready: Callable[[], None],
-) -> None:
+def serve(listener: socket.socket, tasks: Sequence[Task], limits: Limits, ready: Callable[[], None]) -> None:
     """Returns when interrupted, terminated or hung up on, with every upload and result removed."""
     with TemporaryDirectory(prefix="sonoprism-") as root, closing(Worker()) as worker:
-        app = create_app(Tasks(Store(Path(root)), separator, enhancer), worker, limits, ready)
+        app = create_app(tasks, Path(root).resolve(), worker, limits, ready)
         server = uvicorn.Server(
             uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1, ws="none")
         )

@@ -29,7 +29,7 @@ class Store:
     def is_upload(self, path: object) -> bool:
         try:
             return isinstance(path, str) and self.uploads in Path(path).resolve().parents
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return False
 
     def archive(self, name: str) -> Path | None:
