@@ -108,14 +108,15 @@ def test_walking_follows_links_but_not_round_a_loop(tmp_path):
 
 
 def test_stored_formats_keep_their_keys():
-    assert versions.CHECKPOINT.text_stamp() == versions.ONNX_EXPORT.text_stamp() == {"sonoprism_format": "1"}
+    assert versions.CHECKPOINT.text_stamp() == {"sonoprism_format": "2"}
+    assert versions.ONNX_EXPORT.text_stamp() == {"sonoprism_format": "1"}
     assert versions.GABOR_BANK.text_stamp() == {"sonoprism_gabor": "1"}
     stamps = [versions.RESULT, versions.TRAINING_RUN, versions.SCORES, versions.CODEC_FIGURES]
     assert [stored.stamp() for stored in stamps] == [
         {key: 1} for key in ("sonoprism_format", "format", "version", "format_version")
     ]
     versions.CHECKPOINT.check({"sonoprism_format": "1"}, "a")
-    for stored, message in ({"sonoprism_format": 2}, "Upgrade"), ({}, "not a Sonoprism"), ([], "not a"):
+    for stored, message in ({"sonoprism_format": 99}, "Upgrade"), ({}, "not a Sonoprism"), ([], "not a"):
         with pytest.raises(ModelError, match=message):
             versions.CHECKPOINT.check(stored, "a", ModelError)
 
