@@ -85,7 +85,8 @@ def test_enhanced_files_for_a_csv_whose_ids_stay_text():
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [
-        (lambda: Path("out/b_2.wav").unlink(), "out/b_2.* is missing"),
+        (lambda: Path("out/b_1.wav").unlink(), "out/b_1.* is missing"),
+        (lambda: Path("out/b_2.wav").rename("out/b_3.wav"), "out/b_2.* is missing"),
         (lambda: Path("data/s1/b.wav").unlink(), "data/s1/b.wav is missing"),
         (lambda: Path("out/b_1.wav").write_text("junk"), "b_1.wav"),
         (lambda: write("out/b_1.wav", np.ones(RATE // 2)), "lasts 0.50 s"),
@@ -116,6 +117,40 @@ def test_silent_sources_have_no_score_and_silent_tracks_the_lowest():
     ]
 
 
+def test_more_or_fewer_tracks_than_sources(tones):
+    Path("out/a_2.wav").unlink()
+    write("out/b_3.wav", sum(tones))
+    write("out/c_3.wav", np.zeros(RATE))
+    code, summary = report("data", "--estimates", "out", "--csv", "items.csv")
+    assert (code, summary["counts"]) == (0, {"right": 1, "too_few": 1, "too_many": 1})
+    assert summary["metrics"]["si_sdr"]["mean"] == pytest.approx(((10 - 100) / 2 + 20 + 30) / 3)
+    assert summary["medians"]["si_sdr"] == pytest.approx(20)
+    assert [(note["id"], note["note"].partition(",")[0]) for note in summary["notes"]] == [
+        ("a", "source 1 has no track"),
+        ("b", "track 3 matches no source"),
+    ]
+    assert "a,s1=none s2=1," in Path("items.csv").read_text()
+    assert "right in 1 of 3" in run("data", "--estimates", "out", "--metrics", "si-sdr").stdout
+
+
+def test_a_version_1_result_keeps_its_keys():
+    summary = report("data", "--estimates", "out")[1]
+    keys = "version items scored confidence metrics failures notes data model raw estimates"
+    assert summary["version"] == 1 and summary.keys() >= set(keys.split())
+
+
+def test_overwrite_replaces_only_a_table_of_scores():
+    Path("list.csv").write_text("id,noisy,clean\nb,data/mix/b.wav,data/s2/b.wav\n")
+    for name in "list.csv", "data/mix/b.wav", "out/b_1.wav", "out":
+        with pytest.raises(SonoprismError, match="no table of scores"):
+            report("list.csv", "--estimates", "out", "--csv", name, "--overwrite")
+    report("data", "--estimates", "out", "--csv", "items.csv")
+    with pytest.raises(SonoprismError, match="Add --overwrite"):
+        report("list.csv", "--estimates", "out", "--csv", "items.csv")
+    report("list.csv", "--estimates", "out", "--csv", "items.csv", "--overwrite")
+    assert Path("items.csv").read_text().count("\n") == 2
+
+
 def test_workers_give_the_same_scores(tones):
     def estimator(item, mixture):
         return np.stack(tones) + mixture / GAINS_DB[item.id]
@@ -132,7 +167,8 @@ def test_raw_scores_one_pass_of_the_network(tracks, tones):
         Path("data/s2").rename("data/noise")
     outputs = network(torch.tensor(sum(tones), dtype=torch.float32)[None])[0].detach().numpy()
     sources = np.stack(tones[:tracks])
-    expected = np.mean(list(map(metrics.si_sdr, outputs[metrics.match_tracks(outputs, sources)], sources)))
+    matched = outputs[metrics.match_tracks(outputs, sources)]
+    expected = np.mean(list(map(metrics.si_sdr, matched, sources, strict=True)))
     summary = report("data", "--model", "tiny.safetensors", "--raw")[1]
     assert summary["metrics"]["si_sdr"]["mean"] == pytest.approx(expected, abs=0.05)
 
@@ -145,6 +181,8 @@ def test_the_default_model_scores_the_same_as_the_files_that_it_writes(request):
         for options in ([], ["--estimates", "tracks"])
     )
     assert direct == pytest.approx(written, abs=0.05)
+    Path("tracks/two_voices_2.wav").unlink()
+    assert report(str(clip / "clip.csv"), "--estimates", "tracks")[0] == 1  # lost, which is not a miscount
 
 
 @pytest.mark.parametrize(
@@ -158,6 +196,10 @@ def test_the_default_model_scores_the_same_as_the_files_that_it_writes(request):
         ("data --estimates out --metrics mos", "among si-sdr"),
         ("data --estimates out --csv data/mix/a.wav", "already exists"),
         ("data --model enhancer", "1 track, but .* 2 sources"),
+        ("data --estimates out --collar 0.25", "--collar is for diarization"),
+        ("data --stream 2", "--stream is for diarization"),
+        ("data --speakers many", "a number from 1 to 20"),
+        ("data --speakers 2 --raw", "takes no --speakers"),
         ("voices", "single voices"),
     ],
 )

@@ -1,4 +1,7 @@
-"""Scoring a model, a folder of estimates or any function on a set of mixtures with known sources."""
+"""Scoring a model, a folder of estimates or any function on a set of mixtures with known sources.
+
+`turns` does the same for who spoke when, against RTTM files.
+"""
 
 import os
 from collections import deque

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -16,6 +15,8 @@ from sonoprism.audio.stream import fit_length
 from sonoprism.data.layouts.folders import audio_by_stem
 from sonoprism.data.manifest import Item, Manifest
 from sonoprism.errors import DataError
+from sonoprism.outputs.manifest import read_manifest
+from sonoprism.speakers import Count, Speakers
 
 if TYPE_CHECKING:
     from sonoprism.model.network import TFLocoformer
@@ -24,26 +25,39 @@ if TYPE_CHECKING:
 # From an item and its mixture, (samples,), to its tracks, (tracks, samples), at the item's rate.
 Estimator = Callable[[Item, Audio], Audio]
 
+ORACLE = "oracle"  # as `speakers`: tell the separator the true number of people in each item
 NAMINGS = ("{name}_{track}", "s{track}/{name}", "{name}_enhanced", "{name}")
 LENGTH_TOLERANCE_SECONDS = 0.1  # covers a lossy format's padding, and a last frame that was dropped
 
 
-def from_model(network: TFLocoformer, raw: bool = False, **settings: Any) -> Estimator:
-    """What `separate` or `enhance` gives, or with `raw` one pass, as papers score it.
+def speakers_told(speakers: Speakers, true: int) -> Speakers:
+    return Count().clamp(true) if speakers == ORACLE else speakers
 
-    `settings` are those of `Separator`: engine, device, precision and threads.
-    """
+
+def from_model(
+    network: TFLocoformer,
+    raw: bool = False,
+    *,
+    speakers: Speakers = None,
+    engine: Literal["fast", "plain"] = "fast",
+    device: str = "auto",
+    precision: str = "float32",
+    threads: int | None = None,
+) -> Estimator:
+    """What `separate` or `enhance` gives, or with `raw` one pass, as papers score it."""
     from sonoprism.separation.enhancer import Enhancer
     from sonoprism.separation.separator import Separator
 
-    run: Callable[[Audio, int], Result]
-    if network.config.tracks == 1 and not raw:
-        run = Enhancer(network, **settings).enhance
-    else:
-        run = partial(Separator(network, **settings).separate, raw=raw)
+    kind = Enhancer if network.config.tracks == 1 and not raw else Separator
+    model = kind(network, engine=engine, device=device, precision=precision, threads=threads)
 
     def estimate(item: Item, mixture: Audio) -> Audio:
-        result = run(mixture, item.sample_rate)
+        result: Result
+        if isinstance(model, Enhancer):
+            result = model.enhance(mixture, item.sample_rate)
+        else:
+            told = speakers_told(speakers, len(item.sources))
+            result = model.separate(mixture, item.sample_rate, raw=raw, speakers=told)
         return fit_length(resample(result.sources, result.sample_rate, item.sample_rate), item.samples)
 
     return estimate
@@ -69,13 +83,20 @@ def from_folder(folder: Path, manifest: Manifest) -> Estimator:
         numbers = count(1) if "{track}" in naming else [1]
         stems = (naming.format(name=names[item.id], track=number) for number in numbers)
         paths = [files[stem] for stem in takewhile(files.__contains__, stems)]
-        if not paths or ("{track}" in naming and len(paths) < len(item.sources)):
-            raise DataError(
-                f"{folder / naming.format(name=names[item.id], track=len(paths) + 1)}.* is missing"
-            )
+        lacking, following = (naming.format(name=names[item.id], track=len(paths) + n) for n in (1, 2))
+        lost = "{track}" in naming and (following in files or _was_written(folder, names[item.id], lacking))
+        if lost or not paths:
+            raise DataError(f"{folder / lacking}.* is missing")
         return np.stack([_read_estimate(path, item) for path in paths])
 
     return estimate
+
+
+def _was_written(folder: Path, name: str, stem: str) -> bool:
+    """A system may find fewer people than there are. But a track that `separate` lists was found."""
+    manifest = read_manifest(folder / f"{name}.json")
+    listed = [Path(track["file"]).stem for track in manifest["tracks"]] if manifest else []
+    return Path(stem).name in listed
 
 
 def _ids(manifest: Manifest) -> dict[str, str]:

@@ -36,7 +36,9 @@ def choose_metrics(names: Sequence[str] | None) -> tuple[str, ...]:
         names = [name for name in MEASURES if name != "pesq" or find_spec("pesq")]
     wanted = {name.strip().lower().replace("-", "_") for name in names} - {""}
     if not wanted or wanted - MEASURES.keys():
-        raise SonoprismError(f"Metrics must be among si-sdr, sdr, stoi and pesq, not {','.join(names)!r}")
+        raise SonoprismError(
+            f"Metrics must be among si-sdr, sdr, stoi and pesq, or der alone, not {','.join(names)!r}"
+        )
     if "stoi" in wanted:
         require_extra("eval", "pystoi", "threadpoolctl")
     if "pesq" in wanted:
@@ -50,18 +52,27 @@ def score_case(case: Case) -> ItemScore:
     if silent.all():
         return ItemScore(case.id, notes=tuple(notes))
     audible = np.flatnonzero(~silent)
-    if failure := _unscorable(case, len(audible)):
+    if failure := _unscorable(case):
         return ItemScore(case.id, failure=failure)
-    sources = []
-    order = metrics.match_tracks(case.tracks, case.references[audible])
-    for source, track in zip(audible.tolist(), order.tolist(), strict=True):
-        values = _measure(case, case.tracks[track], case.references[source])
-        sources.append(SourceScore(source + 1, track + 1, values))
-        if metrics.is_silent(case.tracks[track]):
+    given = len(case.tracks)
+    tracks = np.pad(case.tracks, ((0, max(len(audible) - given, 0)), (0, 0)))  # a missing track is silent
+    sounding = [n for n, track in enumerate(tracks) if not metrics.is_silent(track)]
+    order, sources = metrics.match_tracks(tracks, case.references[audible]).tolist(), []
+    for source, track in zip(audible.tolist(), order, strict=True):
+        reference = case.references[source]
+        values = _measure(case, tracks[track], reference)
+        sources.append(SourceScore(source + 1, track + 1 if track < given else None, values))
+        if track >= given:
+            notes.append(f"source {source + 1} has no track, so it gets the lowest scores")
+        elif track not in sounding:
             notes.append(f"track {track + 1} is silent, so it gets the lowest scores")
         undefined = (name.upper() for name in case.metrics if name not in values)
         notes += [f"source {source + 1} has too little speech for {name}" for name in undefined]
-    return ItemScore(case.id, tuple(sources), tuple(notes))
+        if "pesq" in values and (pieces := metrics.pesq_pieces(reference, case.rate)) > 1:
+            notes.append(f"source {source + 1} is too long for PESQ, which is its mean over {pieces} pieces")
+    if len(sounding) > len(case.references):
+        notes += [f"track {n + 1} matches no source, so it has no score" for n in sounding if n not in order]
+    return ItemScore(case.id, tuple(sources), tuple(notes), found=len(sounding))
 
 
 def _measure(case: Case, track: Signal, reference: Signal) -> dict[str, float]:
@@ -73,11 +84,9 @@ def _measure(case: Case, track: Signal, reference: Signal) -> dict[str, float]:
     return values
 
 
-def _unscorable(case: Case, audible: int) -> str | None:
+def _unscorable(case: Case) -> str | None:
     if case.tracks.shape[1:] != case.mixture.shape:
         return f"the tracks have shape {case.tracks.shape}, but the mixture has {len(case.mixture)} samples"
-    if len(case.tracks) < audible:
-        return f"there are {audible} sources, but tracks for only {len(case.tracks)}"
     if not np.isfinite(case.tracks).all():
         return "a track has NaN or infinite samples"
     return None
