@@ -55,12 +55,12 @@ def checked_blocks(blocks: Iterable[Any]) -> Iterator[Audio]:
 
 
 def _from_list(items: Sequence[Any]) -> np.ndarray:
-    if len(items) > 1 and np.iterable(items[0]):
-        raise AudioError(
-            f"a list of {len(items)} arrays, the first {tuple(np.shape(items[0]))}, may be blocks or channels;"
-            " pass iter(blocks) or np.stack(channels)"
-        )
     try:
+        if len(items) > 1 and (shape := tuple(np.shape(items[0]))):
+            raise AudioError(
+                f"a list of {len(items)} arrays, the first {shape}, may be blocks or channels;"
+                " pass iter(blocks) or np.stack(channels)"
+            )
         return np.asarray(items)
     except ValueError as error:
         raise AudioError("audio must be real numbers, not a list of numbers and arrays") from error

@@ -14,7 +14,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from sonoprism.audio.decoding.chunks import CHUNKINGS, chunked_parts
-from sonoprism.audio.decoding.frames import Decoder, format_of, is_junk, origin_of
+from sonoprism.audio.decoding.frames import Damage, Decoder, format_of, is_junk, origin_of
 from sonoprism.audio.decoding.ogg import ogg_parts
 from sonoprism.audio.decoding.parts import Part, PartReader, read_at
 from sonoprism.audio.decoding.timeline import Piece, Timeline, pieces
@@ -163,14 +163,17 @@ class AudioFile:
             with self._container(file, part) as container:
                 decoder, zero = Decoder(container, self.stream - 1, file, part), timeline.position
                 items = pieces(decoder.frames(partial(self._measure_holes, file)), self._layout, self.rate)
-                if self._seek(container, file, start) and isinstance(first := next(items, None), Piece):
-                    timeline.position = min(round(((first.time or 0) - decoder.origin) * self.rate), start)
-                    items = chain([first], items)
+                if self._seek(container, file, start):
+                    first = next((item for item in items if isinstance(item, Piece)), None)
+                    landed = round(((first.time or 0) - decoder.origin) * self.rate) if first else start
+                    timeline.position = min(landed, start)
+                    items = chain([Damage(), first] if first else [], items)  # as after any skipped sound
                 yield from excerpt(timeline.place(decoder, items, zero), start - timeline.position, None)
+        if decoder.is_cut and start and timeline.position <= start:
+            raise TruncatedError("it is truncated, and ends before --start")
         if decoder.is_cut:
-            usable = max(timeline.position - start, 0) * 10 // self.rate / 10
+            end, usable = timeline.position / self.rate, (timeline.position - start) * 10 // self.rate / 10
             advice = f"; --duration {usable:.1f} takes what is there" if usable else ""
-            end = timeline.position / self.rate
             raise TruncatedError(f"it is truncated, or damaged from {end:.2f} s on{advice}", usable)
 
     def _seek(self, container: InputContainer, file: BinaryIO, start: int) -> bool:

@@ -7,11 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from sonoprism.audio.arrays import as_array, as_audio, checked_blocks
-from sonoprism.audio.channels import Survey, downmix
 from sonoprism.audio.stream import BLOCK_SECONDS, Audio, check_limits, excerpt, windows
 from sonoprism.errors import AudioError
-
-__all__ = ["Recording", "Survey", "downmix", "open_recording"]
 
 YEAR = 365 * 24 * 3600  # seconds. No recording is longer, and a count of its samples fits 64 bits
 

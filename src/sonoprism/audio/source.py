@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-from sonoprism.audio.channels import Survey, downmix, mix
+from sonoprism.audio.channels import Survey, downmix
 from sonoprism.audio.recording import Recording, open_recording
 from sonoprism.audio.spool import Spool
 from sonoprism.audio.stream import BLOCK_SECONDS, Audio
@@ -82,8 +82,8 @@ class Source:
         return [f"took {which} of {self.survey.channels}, as {self.survey.reason}; --channel takes another"]
 
     def mono(self, channel: int | None = None) -> Iterator[Audio]:
-        """(1, n) blocks of one channel, counted from 1; or the average of those that `Survey` picks."""
+        """(1, n) blocks of one channel, counted from 1; or the mix of those that `Survey` picks."""
         for block in self.recording.blocks():
             if self.live:
                 self.survey.add(block)  # it is judged by all that has come so far
-            yield mix(block, self.survey.heard) if channel is None else downmix(block, channel)
+            yield self.survey.mix(block) if channel is None else downmix(block, channel)

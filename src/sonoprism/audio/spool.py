@@ -4,7 +4,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
-from os import PathLike
+from os import PathLike, fspath
 
 import numpy as np
 
@@ -19,8 +19,8 @@ class Spool:
 
     def __init__(self, folder: str | PathLike[str] | None = None) -> None:
         self.rows = self.samples = 0
-        self._folder = folder
-        self._file = tempfile.SpooledTemporaryFile(IN_MEMORY, dir=folder)  # noqa: SIM115
+        self._folder = None if folder is None else fspath(folder)
+        self._file = tempfile.SpooledTemporaryFile(IN_MEMORY, dir=self._folder)  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 

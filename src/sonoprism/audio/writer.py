@@ -10,6 +10,7 @@ import av
 import numpy as np
 import soxr
 
+from sonoprism.audio.channels import channel_names
 from sonoprism.audio.stream import BLOCK_SECONDS, MAX_CHANNELS, Audio, check_limits
 from sonoprism.errors import AudioError, naming
 
@@ -36,6 +37,9 @@ FORMATS = {
     "opus": Format("libopus", "flt", 2, (8000, 12000, 16000, 24000, 48000), 64_000),
 }
 
+# The only places that WAV and FLAC can name, in the only order in which they store them.
+SPEAKERS = "FL FR FC LFE BL BR FLC FRC BC SL SR TC TFL TFC TFR TBL TBC TBR".split()  # noqa: SIM905
+
 
 def find_format(name: str, channels: int) -> Format:
     if name not in FORMATS:
@@ -45,16 +49,21 @@ def find_format(name: str, channels: int) -> Format:
     return FORMATS[name]
 
 
-def _written_layout(layout: str | None, channels: int) -> str:
-    if layout is not None:
-        try:
-            stated = av.AudioLayout(layout).nb_channels
-        except ValueError as error:
-            raise AudioError(f"{layout!r} is not a channel layout, such as '5.1' or 'FL+FR+FC'") from error
-        if stated != channels:
-            raise AudioError(f"the layout {layout} has {stated} channels, and the audio has {channels}")
-    # MP3 and Opus take no other names. "3c" would be FFmpeg's default for three, which has an LFE.
-    return {1: "mono", 2: "stereo"}.get(channels) or layout or f"{channels} channels"
+def _written_layout(layout: str | None, channels: int) -> tuple[str, list[int]]:
+    """The layout to state, and the rows in the order in which it lists them."""
+    rows = list(range(channels))
+    try:
+        names = channel_names(layout)
+    except ValueError as error:
+        raise AudioError(f"{layout!r} is not a channel layout, such as '5.1' or 'FL+FR+FC'") from error
+    if layout is not None and len(names) != channels:
+        raise AudioError(f"the layout {layout} has {len(names)} channels, and the audio has {channels}")
+    if channels <= 2:  # MP3 and Opus take no other names
+        return ("mono", "stereo")[channels - 1], rows
+    if len(set(names) & set(SPEAKERS)) < channels:
+        return f"{channels} channels", rows  # "3c" would be FFmpeg's default for three, which has an LFE
+    rows.sort(key=lambda row: SPEAKERS.index(names[row]))
+    return "+".join(names[row] for row in rows), rows
 
 
 class AudioWriter:
@@ -72,7 +81,9 @@ class AudioWriter:
             name = path.suffix[1:].lower()
             format = find_format(name, channels)
             check_limits(rate, channels, 0)
-            self.layout = _written_layout(layout, channels)
+            if not channels:
+                raise AudioError("the audio has no channels")
+            self.layout, self._rows = _written_layout(layout, channels)
             self.rate = format.nearest_rate(int(rate))
             self.resampler = soxr.ResampleStream(rate, self.rate, channels) if self.rate != rate else None
             options = {"rf64": "auto", "write_bext": str(int(timecode is not None))} if name == "wav" else {}
@@ -91,7 +102,7 @@ class AudioWriter:
         step = BLOCK_SECONDS * self.rate
         with self._reporting():
             for start in range(0, audio.shape[1], step):
-                self._encode(np.ascontiguousarray(audio[:, start : start + step].T))
+                self._encode(np.ascontiguousarray(audio[self._rows, start : start + step].T))
 
     def __enter__(self) -> Self:
         return self

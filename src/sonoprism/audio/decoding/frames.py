@@ -9,6 +9,7 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition
 
+from sonoprism.audio.decoding.mp3 import ZeroedFrames
 from sonoprism.audio.decoding.ogg import Pages
 from sonoprism.audio.decoding.parts import Part
 from sonoprism.audio.decoding.tags import tag_length
@@ -121,7 +122,7 @@ class Decoder:
         """Whether the stream starts late, after about as many bytes as would have filled that time."""
         if not LATEST_START.get(self.format, inf) < self.origin < self.promised:
             return False
-        return 0.5 < (first.pos or 0) / (self.part.end - self.part.start) / (self.origin / self.promised)
+        return (first.pos or 0) / (self.part.end - self.part.start) / (self.origin / self.promised) > 0.5
 
     def _timed(self) -> Iterator[av.AudioFrame | Damage]:
         attempts, failed_until = self._attempts(), None
@@ -151,7 +152,7 @@ class Decoder:
         for packet, frames in attempts:
             if packet.size and pages.turns_to(packet):
                 if held and packet.pts is not None:
-                    yield from _delayed(held, packet.pts)
+                    yield from _delayed(held, packet.pts, self._codec.name)
                     held = []
                 if pages.skipped:
                     if pages.is_first and self.origin < LONGEST_LOST_START:
@@ -163,7 +164,7 @@ class Decoder:
                 yield packet, frames
         if held:
             self._reached = max(self._reached, self.promised)
-            yield from _delayed(held, self.stream.duration or 0, whole_packets=self._codec.name == "opus")
+            yield from _delayed(held, self.stream.duration or 0, self._codec.name)
         self.is_cut |= pages.lost_the_end()
 
     def _untimed(self, seconds_per_byte: Callable[[], float]) -> Iterator[av.AudioFrame | Damage]:
@@ -178,9 +179,10 @@ class Decoder:
                 yield item
         self._reached += filled
 
-    def _between_holes(self) -> Iterator[av.AudioFrame | Hole]:
+    def _between_holes(self) -> Iterator[av.AudioFrame | Damage | Hole]:
         """A frame waits for the next, because the one in which damage begins still decodes, as noise."""
-        held: list[av.AudioFrame] = []
+        zeroed = ZeroedFrames(self.file) if self._codec.name == "mp3float" else None
+        held: list[av.AudioFrame | Damage] = []
         start = end = None  # of the held frames' bytes
         for packet, frames in self._attempts():
             if not packet.size or packet.pos is None:
@@ -205,7 +207,10 @@ class Decoder:
                 continue  # a cover picture's bytes can pass for a frame
             else:
                 yield from held
-            held, start, end = frames, packet.pos, packet.pos + packet.size
+            held, start, end = [*frames], packet.pos, packet.pos + packet.size
+            if zeroed and zeroed.is_damaged(packet, self.part.start + start):
+                self._codec.flush_buffers()
+                held = [Damage(frame.samples / frame.rate) for frame in frames]
             self._whole_bytes += packet.size
             self._whole_seconds += seconds
         yield from held
@@ -228,12 +233,14 @@ def _end_of(packet: av.Packet) -> float:
     return (packet.pts + (packet.duration or 0)) * float(unit)
 
 
-def _delayed(page: list[Attempt], end: int, whole_packets: bool = False) -> list[Attempt]:
-    """A page's frames, moved to finish at the timestamp `end`. Opus pads its last packet beyond that."""
+def _delayed(page: list[Attempt], end: int, codec: str) -> list[Attempt]:
+    """A page's frames, moved to finish at the timestamp `end`."""
     last = next(packet for packet, _ in reversed(page) if packet.size)
     delay = max(end - (last.pts or 0) - (last.duration or 0), 0)
-    if whole_packets and last.duration:
+    if codec == "opus" and last.duration and not page[-1][0].size:  # the stream ends within its last packet
         delay += -delay % last.duration
+    if codec == "vorbis" and delay:  # the first frame overlaps the lost one, and has a wrong length
+        page = page[1:]
     for _, frames in page:
         for frame in frames or ():
             frame.pts = None if frame.pts is None else frame.pts + delay

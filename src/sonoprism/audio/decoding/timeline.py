@@ -70,13 +70,15 @@ class Timeline:
         rounding = 1.5 * max(float(stream.time_base), 1 / self.rate)  # Matroska counts in milliseconds
         clock = zero / self.rate - decoder.origin  # turns the stream's time into the recording's
         stated_end = ((stream.start_time or 0) + (stream.duration or 0)) * float(stream.time_base)
+        if format == "ogg":  # Opus's length counts the samples that its decoder skips
+            stated_end -= stream.codec_context.initial_padding / stream.codec_context.rate
         end = round((stated_end + clock) * self.rate)
         latest = decoder.origin + decoder.promised + CLOCK_RESET if decoder.promised else np.inf
         begun, settling = False, 0
         for item, following in pairwise(chain(items, [None])):
             if isinstance(item, Damage):
                 if item.seconds:
-                    clock += item.seconds
+                    clock, settling = clock + item.seconds, 0
                     yield from self._silence(item.seconds)
                 elif item.until is not None:
                     late = min(item.until, stated_end or np.inf) + clock - self.position / self.rate
