@@ -82,9 +82,37 @@ def wheel(tmp_path_factory):
 
 def test_the_wheel_and_the_sdist_carry_models_recipes_and_templates(wheel):
     names = set(zipfile.ZipFile(wheel).namelist())
-    for kind in ("weights/*.safetensors", "recipes/*.yaml", "report/templates/*", "web/*.css", "py.typed"):
+    for kind in (
+        "weights/*.safetensors",
+        "recipes/*.yaml",
+        "report/templates/*",
+        "web/static/*",
+        "web/templates/*",
+        "py.typed",
+    ):
         files = {path.relative_to(ROOT / "src").as_posix() for path in ROOT.glob(f"src/sonoprism/{kind}")}
         assert files and files <= names
+    assert wheel.stat().st_size < 40e6
+
+
+@pytest.mark.parametrize(
+    ("target", "version", "message"),
+    [
+        ("demo", None, "needs Python 3.14 or later, and ./python does not run. Install python3.14"),
+        ("demo", "3.9", "needs Python 3.14 or later, and ./python is 3.9."),
+        ("test", "3.15", "and ./python is 3.15. Install python3.14"),
+        ("demo", "3.15", ".venv-3.15/bin/python examples/demo.py"),
+        ("test", "3.14", ".venv/bin/pytest"),
+    ],
+)
+def test_make_takes_an_interpreter_or_names_the_one_that_it_lacks(target, version, message, tmp_path):
+    for name in ("Makefile", ".python-version", "pyproject.toml"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    if version:
+        (tmp_path / "python").write_text(f"#!/bin/sh\necho {version}")
+        (tmp_path / "python").chmod(0o755)
+    status = 0 if ".venv" in message else 2
+    assert message in run("make", "--dry-run", target, "PYTHON=./python", status=status, cwd=tmp_path)
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
