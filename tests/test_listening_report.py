@@ -43,7 +43,7 @@ def test_each_lane_plays_its_own_sound_in_step_and_names_stay_text(tmp_path):
     )
     labels, heard = zip(*sounds(page, tmp_path), strict=True)
     assert labels == ("Original", names[0], "Voice 2", names[2])
-    assert all(map(alike, heard, [tracks.sum(0), *tracks]))
+    assert all(map(alike, heard, [tracks.sum(0), *tracks], strict=True))
     assert page.count("<script>") == 1 and "&lt;b&gt;a&amp;&#34;b&#39;.wav" in page
     assert "&lt;i&gt;it is damaged." in page and "<strong>3</strong>people" in page
     assert str(tmp_path) not in page and "://" not in page

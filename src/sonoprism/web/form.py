@@ -56,10 +56,13 @@ class Text:
     label: str
     example: str
     parse: Callable[[str], Any]
+    longest: int = 24
 
     def read(self, form: Form) -> Any:
         if not (text := form.get(self.name, "").strip()):
             raise FieldError(self.name, f"Fill in {self.label}, as in {self.example}.")
+        if len(text) > self.longest:
+            raise FieldError(self.name, f"{self.label} takes at most {self.longest} characters.")
         try:
             return self.parse(text)
         except SonoprismError as error:

@@ -27,6 +27,7 @@ class Job:
     task: Task
     form: Form
     uploads: Sequence[Upload]
+    started: float = field(default_factory=time.time)
     runs: int = 0
     running: Progress | None = None
     finished: Finished | None = None  # the last run that succeeded
@@ -43,6 +44,7 @@ class Job:
             "form": self.form,
             "title": finished.result.title if finished else ", ".join(upload.name for upload in self.uploads),
             "settings": finished and finished.result.settings,
+            "started": self.started,
             "runs": self.runs,
             "revision": finished and finished.run.folder.name,
             "running": running

@@ -36,7 +36,7 @@ class Result:
     notices: Sequence[str] = ()
     template: str = "result.html"  # or one that extends it
     shown: Mapping[str, Any] = field(default_factory=dict)  # what else the template needs
-    revise: Callable[[Run, Form], Result] | None = None  # is given any form of the result that is sent
+    revise: Callable[[Run, Form], Result] | None = None  # is given what the result's forms hold
 
 
 @dataclass(frozen=True)

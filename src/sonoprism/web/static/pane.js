@@ -175,7 +175,9 @@ export class Pane {
     this.#pressed = performance.now();
     try {
       const { id, revision } = this.#drawn;
-      await call("POST", `jobs/${id}/changes`, { revision, form: values(form) });
+      // The other forms go too, so that what has been typed in them isn't lost when the result is redrawn.
+      const all = Object.assign({}, ...[...this.output.querySelectorAll("form"), form].map(values));
+      await call("POST", `jobs/${id}/changes`, { revision, form: all });
     } catch (error) {
       this.#complain(error, form, this.changeStatus);
     }

@@ -40,8 +40,9 @@ export class Recent {
   #row(job) {
     const row = this.#rows.get(job.id) ?? this.element.querySelector("template").content.firstChild.cloneNode(true);
     const [kind, link, state, remove] = row.children;
-    kind.textContent = document.getElementById(`tab-${job.task}`).textContent;
-    link.textContent = job.title || kind.textContent;
+    const task = document.getElementById(`tab-${job.task}`).textContent;
+    kind.textContent = `${new Date(job.started * 1000).toLocaleTimeString([], { timeStyle: "short" })} · ${task}`;
+    link.textContent = job.title || task;
     link.href = `/jobs/${job.id}`;
     link.onclick = (event) => {
       if (event.ctrlKey || event.metaKey || event.shiftKey) return;

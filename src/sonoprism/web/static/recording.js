@@ -87,7 +87,7 @@ export class Recording {
     if (this.#described === upload.id) return;
     this.#described = this.field.value = upload.id;
     const length = upload.seconds ? `${clock(upload.seconds)} · ` : "";
-    this.#label(upload.name, `${length}${size(upload.size)} · drop another to replace it`);
+    this.#label(upload.name, `${length}${size(upload.size)}`);
     const streams = this.part("stream"), chosen = streams.value || upload.stream;
     streams.replaceChildren(...upload.streams.map((words, row) => new Option(`${row + 1}: ${words}`, row + 1)));
     streams.value = chosen;

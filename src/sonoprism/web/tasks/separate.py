@@ -98,16 +98,22 @@ def _grouping(speakers: str) -> tuple[str, ...]:
     return (f"{speakers}-{'person' if speakers == '1' else 'people'}",) if speakers else ()
 
 
-def _rename(draft: Draft, form: Form) -> Draft:
+def _named(draft: Draft, form: Form) -> Conversation:
+    """With the names that the form has, whichever button was pressed."""
     conversation = draft.conversation
-    typed = {track: form.get(f"name{track}", "").strip() or None for track in range(conversation.people)}
+    fields = {track: f"name{track}" for track in range(conversation.people)}
+    typed = {track: form[field].strip() or None for track, field in fields.items() if field in form}
     changed = {track: name for track, name in typed.items() if name != conversation.names[track]}
     for track in changed:  # first, so that two people can swap their names
         if conversation.names[track]:
             conversation = conversation.renamed(track, None)
     for track, name in changed.items():
         conversation = conversation.renamed(track, name)
-    return draft.followed_by(conversation, draft.grouping)
+    return conversation
+
+
+def _rename(draft: Draft, form: Form) -> Draft:
+    return draft.followed_by(_named(draft, form), draft.grouping)
 
 
 def _merge(draft: Draft, form: Form) -> Draft:
@@ -116,12 +122,12 @@ def _merge(draft: Draft, form: Form) -> Draft:
     if keep is None or other is None:
         raise SonoprismError("Choose two voices from the lists.")
     merge = f"merged{min(keep, other) + 1}+{max(keep, other) + 1}"
-    return draft.followed_by(draft.conversation.merged(keep, other), (*draft.grouping, merge))
+    return draft.followed_by(_named(draft, form).merged(keep, other), (*draft.grouping, merge))
 
 
 def _count(draft: Draft, form: Form) -> Draft:
     speakers = SPEAKERS.read(form)
-    conversation = draft.conversation.with_speakers(speakers or None)
+    conversation = _named(draft, form).with_speakers(speakers or None)
     return draft.followed_by(conversation, _grouping(speakers))
 
 
