@@ -1,107 +1,111 @@
-"""Seeded conversations, made from a folder that has a subfolder of 16 kHz speech for each speaker."""
+"""Write sets of conversations, in the layout that CORPUS/score_conversations.py reads.
 
-from dataclasses import dataclass, field
+    python benchmarks/conversation_sets.py CORPUS valid|test SETS
+
+conversations  what CORPUS/make_conversations.py writes
+answers        one person speaks for 3 s and another answers, in 7 to 9 s
+monologues     one person, for 3 to 12 s
+pairs          two people talk at once, for 4 to 10 s
+meetings       30 s of two to four people, far from the microphone, in a noisy room
+"""
+
+import argparse
+import runpy
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
+from scipy.signal import fftconvolve
 
-from sonoprism.audio import read_audio, resample
-from sonoprism.metrics import si_sdr
+from sonoprism.audio import write_audio
 
 RATE = 16000
-# The women of the LibriSpeech speakers in the corpus's valid and test folders.
-WOMEN = {f"libri{n}" for n in (84, 1462, 3576, 6319, 7850, 7976, 121, 1580, 4446, 4970, 6829, 8463)}
-
-
-@dataclass
-class Conversation:
-    voices: np.ndarray  # (voices, samples)
-    same_sex: bool
-    turns: list = field(default_factory=list)  # (voice, first sample, last sample + 1)
-    noise: np.ndarray | float = 0.0
-    rate: int = RATE
-
-    @property
-    def mixture(self):
-        return (self.voices.sum(0) + self.noise).astype(np.float32)
 
 
 class Maker:
-    def __init__(self, folder, seed=0):
-        self.random = np.random.default_rng(seed)
-        speakers = sorted(path for path in folder.iterdir() if path.is_dir())
-        self.speech = {s.name: [read_audio(path)[0][0] for path in sorted(s.iterdir())] for s in speakers}
+    def __init__(self, corpus, split):
+        self.tools = runpy.run_path(corpus / "make_conversations.py")
+        self.speakers = sorted((corpus / "speech" / split).iterdir())
+        self.noises = self.tools["sounds"](corpus / "noise" / ("test" if split == "test" else "train"))
+        self.random = np.random.RandomState(1)
 
-    def talk(self, speaker, samples):
-        """The speaker's utterances in random order. They come from up to four sessions."""
-        utterances = self.speech[speaker]
-        joined = np.concatenate([utterances[i] for i in self.random.permutation(len(utterances))])
-        return np.resize(joined / joined.std() * 0.03 * 10 ** self.random.uniform(-0.125, 0.125), samples)
+    def talkers(self, count):
+        chosen = self.random.choice(self.speakers, count, replace=False)
+        return [self.tools["Talker"](folder, self.random) for folder in chosen]
 
-    def pair(self, same_sex):
-        while True:
-            pair = self.random.choice(list(self.speech), 2, replace=False)
-            if ((pair[0] in WOMEN) == (pair[1] in WOMEN)) == same_sex:
-                return pair
+    def answers(self, index):
+        first, second = self.talkers(2)
+        question = first.say(3)
+        start = len(question) + int(self.random.uniform(0, 1.5) * RATE)
+        return [(0, 0, question), (1, start, second.say(8 - start / RATE))], 9
 
-    def taking_turns(self, same_sex, lengths, pauses):
-        """Turns in random order. Each is followed by its pause; a negative pause is an overlap."""
-        speakers = self.random.permutation(np.arange(len(lengths)) % 2)
-        starts = np.cumsum([0, *np.add(lengths, pauses)])
-        voices = np.zeros((2, round((starts[-1] + 1) * RATE)), np.float32)
-        speech = [self.talk(speaker, voices.shape[1]) for speaker in self.pair(same_sex)]
-        turns = []
-        for speaker, start, length in zip(speakers, starts, lengths, strict=False):
-            first, samples = round(start * RATE), round(length * RATE)
-            voices[speaker, first : first + samples] += speech[speaker][:samples]
-            speech[speaker] = speech[speaker][samples:]
-            turns.append((int(speaker), first, first + samples))
-        return Conversation(voices, same_sex, turns)
+    def monologues(self, index):
+        return [(0, 0, self.talkers(1)[0].say(self.random.uniform(3, 12)))], 15
 
-    def turns(self, index):
-        """Ten turns of 6 s, with 5 s of digital silence between them."""
-        return self.taking_turns(index % 2 == 0, [6] * 10, [5] * 10)
+    def pairs(self, index):
+        seconds = self.random.uniform(4, 10)
+        return [(who, 0, talker.say(1.3 * seconds)) for who, talker in enumerate(self.talkers(2))], seconds
 
-    def telephone(self, index):
-        """As `turns`, at 8 kHz, with hiss 30 dB below the speech."""
-        wide = self.turns(index)
-        voices = resample(wide.voices, RATE, 8000)
-        turns = [(voice, first // 2, last // 2) for voice, first, last in wide.turns]
-        hiss = self.random.normal(0, 0.001, voices.shape[1])
-        return Conversation(voices, wide.same_sex, turns, hiss, 8000)
+    def meetings(self, index):
+        """Turns are shorter than a podcast's, some people say little, and a fifth of the time is shared."""
+        talkers, turns, now = self.talkers(2 + index % 3), [], 0
+        free, keenness = [0] * len(talkers), self.random.dirichlet([2] * len(talkers))
+        while now < 30 * RATE:
+            who = self.random.choice(len(talkers), p=keenness)
+            speech = talkers[who].say(np.clip(self.random.lognormal(0.7, 0.9), 0.5, 10))
+            turns.append((who, start := max(now, free[who]), speech))
+            free[who] = start + len(speech)
+            now = max(start + RATE // 4, free[who] + int(self.random.normal(-0.2, 1.2) * RATE))
+        return turns, 30
 
-    def lively(self, index):
-        """Sixteen turns of 1.5 to 6 s, between 0.5 s of overlap and 0.7 s of pause."""
-        return self.taking_turns(
-            index % 2 == 0, self.random.uniform(1.5, 6, 16), self.random.uniform(-0.5, 0.7, 16)
+    def write(self, kind, index, folder):
+        turns, seconds = getattr(self, kind)(index)
+        samples = min(int(seconds * RATE), max(start + len(speech) for _, start, speech in turns))
+        turns = [(who, start, speech[: samples - start]) for who, start, speech in turns if start < samples]
+        people = sorted({who for who, _, _ in turns})
+        voices = np.zeros((len(people), samples))
+        for who, start, speech in turns:
+            voices[people.index(who), start : start + len(speech)] = speech
+        far, noise_db = kind == "meetings", 35
+        if far:
+            echo, noise_db = self.random.uniform(0.3, 0.7), self.random.uniform(12, 28)
+            rooms = [self.tools["room"](echo, self.random) for _ in voices]
+            rooms = [np.r_[1, room[1:] * self.random.uniform(1, 2.5)] / 1.5 for room in rooms]
+            voices = np.stack([fftconvolve(*pair)[:samples] for pair in zip(voices, rooms, strict=True)])
+        voices *= 0.04 * 10 ** (self.random.uniform(-1, 1, (len(voices), 1)) * (6 if far else 2.5) / 20)
+        noise = np.resize(self.tools["read"](self.random.choice(self.noises)), samples)
+        name = f"{index:02}-of-{len(voices)}"
+        for part in "mix", "rttm", f"voices/{name}":
+            (folder / part).mkdir(parents=True, exist_ok=True)
+        write_audio(
+            folder / "mix" / f"{name}.wav", voices.sum(0) + 0.04 * 10 ** (-noise_db / 20) * noise, RATE
         )
-
-    def monologue(self, index):
-        """24 s of one voice."""
-        return Conversation(self.talk(list(self.speech)[index % len(self.speech)], 24 * RATE)[None], True)
-
-    def overlap(self, index):
-        """A minute of two voices at once."""
-        voices = [self.talk(speaker, 60 * RATE) for speaker in self.pair(index % 2 == 0)]
-        return Conversation(np.stack(voices), index % 2 == 0)
+        for who, voice in enumerate(voices, 1):
+            write_audio(folder / "voices" / name / f"{who}.wav", voice, RATE)
+        lines = [
+            f"SPEAKER {name} 1 {start / RATE:.2f} {len(speech) / RATE:.2f} <NA> <NA> {who + 1} <NA> <NA>\n"
+            for who, start, speech in turns
+        ]
+        (folder / "rttm" / f"{name}.rttm").write_text("".join(lines))
 
 
-def score_turns(conversation, tracks):
-    """Whether each turn is mostly on its speaker's track, and its SI-SDR on the track that holds it."""
-    holders, scores = [], []
-    for voice, first, last in conversation.turns:
-        reference = conversation.voices[voice, first:last]
-        holders.append(np.abs((tracks[:, first:last] * reference).sum(1)).argmax())
-        scores.append(si_sdr(tracks[holders[-1], first:last], reference))
-    right = np.equal(holders, [voice for voice, _, _ in conversation.turns])
-    return right if right.mean() >= 0.5 else ~right, scores
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("split", choices=["valid", "test"])
+    parser.add_argument("sets", type=Path)
+    arguments = parser.parse_args()
+    corpus, sounds = arguments.corpus, "test" if arguments.split == "test" else "train"
+    command = [sys.executable, corpus / "make_conversations.py", corpus / "speech" / arguments.split]
+    command += [arguments.sets / "conversations", "--noise", corpus / "noise" / sounds]
+    command += ["--music", corpus / "music" / sounds, "--count", "24" if sounds == "test" else "48"]
+    subprocess.run(command, check=True)
+    maker = Maker(corpus, arguments.split)
+    for kind in "answers", "monologues", "pairs", "meetings":
+        for index in range(36):
+            maker.write(kind, index, arguments.sets / kind)
 
 
-def score_overlap(voices, tracks):
-    """The mean SI-SDR, in the better order."""
-    return max(np.mean(list(map(si_sdr, order, voices))) for order in (tracks, tracks[::-1]))
-
-
-def spare_level(tracks):
-    """The quieter track, in dB below the louder."""
-    quiet, loud = np.sort(np.square(tracks, dtype=np.float64).sum(1))
-    return 10 * np.log10(quiet / loud + 1e-12)
+if __name__ == "__main__":
+    main()

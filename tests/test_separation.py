@@ -1,8 +1,8 @@
-"""The chunker, the tracker and the Python calls, with an oracle that shuffles and rescales its tracks."""
+"""The chunker, the renderer and the Python calls, with an oracle that shuffles and rescales its tracks."""
 
+import dataclasses
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +14,7 @@ from oracles import RATE, OracleNetwork, conversation, oracle_separator, snr, vo
 
 from sonoprism import Enhancer, Separator, SonoprismError
 from sonoprism.audio import read_audio
-from sonoprism.separation.levels import fit_gains
-from sonoprism.separation.tracking import Tracker
-from sonoprism.separation.voices import Evidence, Tracking, Voices, best_routes
+from sonoprism.separation.local import fit_gains
 
 
 def duet(seconds, rate=RATE):
@@ -39,7 +37,7 @@ def test_chunks_join_with_the_level_and_sign_of_each_voice(rate):
 @given(st.integers(1, 60000), st.sampled_from([50, 4000, 8000, 22050, 192000]))
 def test_any_length_and_rate_is_kept(samples, rate):
     audio = np.random.default_rng(0).normal(size=min(samples, 30 * rate))
-    sources = oracle_separator().separate(audio, rate).sources
+    sources = oracle_separator().separate(audio, rate, speakers=2).sources
     assert sources.shape == (2, len(audio)) and np.isfinite(sources).all()
 
 
@@ -68,43 +66,11 @@ def test_a_brief_second_voice_gets_its_own_track():
     assert snr(oracle_separator().separate(voices.sum(0), RATE).sources, voices) > 35
 
 
-def follow(tracks):
-    tracker = Tracker(RATE, partial(oracle_separator().embed, rate=RATE), Tracking())
-    return np.concatenate(list(tracker.follow([tracks])), axis=1)
-
-
-@pytest.mark.parametrize("second", [0, 1])
-def test_a_change_of_track_within_a_phrase_is_undone_only_for_the_same_voice(second):
-    later = np.arange(15 * RATE) > 7.4 * RATE
-    tracks = np.stack([voice(0, 15) * ~later, voice(second, 15) * later])
-    assert snr(follow(tracks), tracks if second else np.stack([tracks.sum(0), 0 * later])) > 40
-
-
-def test_a_single_track_passes_through():
-    assert snr(follow(voice(0, 12)[None]), voice(0, 12)) > 100
-
-
-def test_a_voice_that_the_network_splits_is_rejoined_but_a_quiet_one_is_not():
-    loud, quiet = voice(0, 12), 0.2 * voice(1, 12)
-    assert snr(follow(np.stack([0.2 * loud, 0.8 * loud])), np.stack([loud, 0 * loud])) > 60
-    assert snr(follow(np.stack([loud, quiet]))[1], quiet) > 60
-    assert follow(np.stack([0.2 * loud, 0.8 * loud])[:, : 5 * RATE]).any(1).all()  # too short to be sure
-
-
-def test_a_misleading_early_voiceprint_does_not_spoil_the_rest():
-    random, speakers = np.random.default_rng(0), [0, 1, 1, 0, 0, 1, 0, 1, 1, 0]
-    prints = np.eye(32)[speakers] + random.normal(0, 0.1, (10, 32))
-    prints[1] = prints[0]  # the second voice first sounds just like the first
-    prints /= np.linalg.norm(prints, axis=1, keepdims=True)
-    phrases = [Evidence(np.stack([p, 0 * p]), np.array([3.0, 0.0]), 5.0) for p in prints]
-    placed = best_routes(Voices.unknown(2), phrases, Tracking())[:, 0]
-    assert (placed[2:] ^ placed[0]).tolist() == speakers[2:]
-
-
 def test_silence_is_skipped_and_stays_zero():
     separator = oracle_separator()
     result = separator.separate(np.zeros(20 * RATE), RATE)
     assert not result.sources.any() and not result.turns and not separator.network.batches
+    assert result.notices == ["nobody speaks, so the tracks are silent"]
 
 
 @pytest.mark.parametrize("gain", [1e-20, 1e-4, 32768, 1e20])
@@ -120,6 +86,21 @@ def test_treble_goes_to_the_voice_that_is_speaking():
     hiss = 0.02 * np.sin(2 * np.pi * 15000 / 48000 * np.arange(voices.shape[1]))
     voices += np.where(voices != 0, hiss, 0)
     assert worst_snr(oracle_separator().separate(voices.sum(0), 48000).sources, voices) > 28
+
+
+def test_hiss_leaves_the_treble_and_the_voices_own_treble_stays():
+    random, speech = np.random.default_rng(0), conversation([0, 0, 0], turn=1, pause=0.6, rate=44100)[0]
+
+    def treble(audio):
+        return np.fft.irfft(np.fft.rfft(audio) * (np.fft.rfftfreq(len(audio), 1 / 44100) > 9000), len(audio))
+
+    hiss, own = (
+        random.normal(0, 0.003, len(speech)),
+        treble(random.normal(0, 0.03, len(speech))) * (speech != 0),
+    )
+    enhancer = Enhancer(OracleNetwork(tracks=1, bands=2), engine="plain", device="cpu")
+    assert treble(enhancer.enhance(speech + hiss, 44100).sources[0]).std() < 0.15 * treble(hiss).std()
+    assert snr(treble(enhancer.enhance(speech + own + hiss, 44100).sources[0]), own) > 12
 
 
 def test_the_gain_fit_does_not_amplify_a_faint_copy():
@@ -179,6 +160,14 @@ def test_arrays_and_tensors_are_taken_and_left_alone(convert, floor):
         (np.zeros(9), {"channel": 0}, "from 1"),
         (np.zeros(9), {"start": 1}, "ends before"),
         (np.zeros(9), {"duration": float("nan")}, "duration"),
+        (np.zeros(9), {"speakers": 21}, "from 1 to 20"),
+        (np.zeros(9), {"speakers": (3, 2)}, "range such as"),
+        (np.zeros(9), {"speakers": 2, "raw": True}, "takes no speakers"),
+        (np.zeros(9), {"speakers": 2, "turns": "a.rttm"}, "leave out speakers"),
+        (np.zeros(9), {"voices": {"Ann": "missing.wav"}}, "sample of Ann: there is no file"),
+        (np.zeros(9), {"voices": {"Ann": np.zeros(9)}}, "array, sample_rate"),
+        (np.zeros(9), {"voices": {"Ann": (np.zeros(9), RATE)}}, "nobody speaks"),
+        (np.zeros(9), {"voices": {"Ann": "a.wav", "ANN": "b.wav"}}, "name of its own"),
         (np.zeros(121 * RATE), {"raw": True}, "limited to 120 s"),
     ],
 )
@@ -196,6 +185,25 @@ def test_a_stream_equals_the_whole_and_does_not_wait_for_the_end():
     streamed = np.concatenate([part.sources for part in [*parts, *stream]], axis=1)
     assert np.array_equal(streamed, oracle_separator().separate(audio, RATE).sources)
     assert heard == sorted(heard) and heard[-1] == 128
+
+
+def test_a_live_stream_keeps_three_people_apart_with_little_lookahead():
+    speakers, separator = [0, 1, 2, 1, 0, 2, 2, 0], oracle_separator(3)
+    voices = conversation(speakers, pause=0.7)
+    separator.tracking = dataclasses.replace(separator.tracking, lookahead=5)
+    parts = list(separator.stream(iter(np.array_split(voices.sum(0), 50)), RATE, speakers=4))
+    streamed = np.concatenate([part.sources for part in parts], axis=1)
+    assert len(parts) > 4 and snr(streamed[:3], voices) > 35 and not streamed[3].any()
+
+
+def test_the_parts_of_a_stream_carry_their_turns_and_progress_only_grows():
+    audio, heard = conversation([0, 1, 0], pause=1).sum(0), []
+    whole = oracle_separator().separate(audio, RATE)
+    parts = list(oracle_separator().stream(audio, RATE, progress=lambda *both: heard.append(both)))
+    assert np.array_equal(np.concatenate([part.sources for part in parts], axis=1), whole.sources)
+    spoken = sum(turn.end - turn.start for part in parts for turn in part.turns)
+    assert spoken == pytest.approx(sum(turn.end - turn.start for turn in whole.turns))
+    assert heard == sorted(heard) and heard[-1] == (12, 12)
 
 
 def test_batches_shrink_until_they_fit_in_memory():
@@ -246,7 +254,7 @@ def test_torch_is_left_as_it_was():
         return *flags, torch.get_num_threads(), torch.get_rng_state().tolist()
 
     before = settings()
-    separator = Separator.load(threads=torch.get_num_threads() + 1)
+    separator = Separator.load("separator-small", threads=torch.get_num_threads() + 1)
     next(separator.stream(duet(1).sum(0), RATE))
     assert settings() == before
     assert all(parameter.requires_grad for parameter in separator.network.parameters())

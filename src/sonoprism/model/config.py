@@ -122,9 +122,8 @@ class Thresholds(BaseModel):
     )
     exclusion: NonNegativeFloat = 0.3  # the evidence, for each second, that speech at once is two people's
     ties: NonNegativeFloat = 0.5  # how much those two count when clusters are merged
-    # A person speaks for at least so many seconds or, in a short recording, this share of the speech.
-    least_seconds: NonNegativeFloat = 4
-    least_share: Annotated[float, Field(ge=0, le=1)] = 0.1
+    newcomer: NonNegativeFloat = 0.2  # the evidence that it takes to be another person, beyond `same_person`
+    least_seconds: PositiveFloat = 2.5  # that a person speaks for, in 100 s of speech
 
 
 class VoiceprintConfig(BaseModel):

@@ -75,7 +75,7 @@ class Conversation:
         if not self.found.turns:
             notices.append(f"nobody speaks{where}, so the tracks are silent")
         elif self.people < self.count.fewest:
-            notices.append(f"there is too little speech{where} to find {self.count.fewest} people")
+            notices.append(f"only {self.people} could be told apart{where}, so the other tracks are silent")
         return notices + list(self.found.notices)
 
     def with_speakers(self, speakers: Speakers) -> Self:

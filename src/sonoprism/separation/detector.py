@@ -24,11 +24,12 @@ class Detector:
     def __init__(self) -> None:
         path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k.safetensors")
         self.weights = load_file(str(path))
-        self.lstm = nn.LSTM(128, 128, batch_first=True, device="meta")
+        with torch.random.fork_rng(devices=[]):
+            self.lstm = nn.LSTM(128, 128, batch_first=True)
         memory = {
             name: self.weights[f"lstm_cell.{name.removesuffix('_l0')}"] for name in self.lstm.state_dict()
         }
-        self.lstm.load_state_dict(memory, assign=True)
+        self.lstm.load_state_dict(memory)
 
     @torch.inference_mode()
     def __call__(self, blocks: Iterable[Audio]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from sonoprism.audio.source import Progress, Source
 from sonoprism.checkpoint import DEFAULT_SEPARATOR, load_voiceprint
 from sonoprism.devices import using_threads
 from sonoprism.errors import AudioError
+from sonoprism.model.config import VoiceprintConfig
 from sonoprism.model.voiceprint import Voiceprint
 from sonoprism.outputs import Outputs, Protected
 from sonoprism.outputs.labels import Label, read_turns, turns_of
@@ -261,13 +262,19 @@ class Separator(Pipeline):
         return {
             **self.settings(),
             **reading.settings(),
-            "voiceprint_sha256": weights_digest(self.voiceprint),
+            "voiceprint_sha256": _voiceprint_digest(self.voiceprint, self.voiceprint.config),
             "speakers": asdict(Count.of(wanted.speakers)),
             "voices_sha256": {name: sample_digest(sample) for name, sample in wanted.voices.items()},
             "turns_sha256": file_digest(Path(wanted.turns)) if wanted.turns else None,
             "gate": wanted.gate,
             "raw": wanted.raw,
         }
+
+
+@lru_cache(maxsize=1)
+def _voiceprint_digest(voiceprint: Voiceprint, config: VoiceprintConfig) -> str:
+    """`config` is part of the key, since its thresholds may be replaced."""
+    return weights_digest(voiceprint)
 
 
 def _one_channel(reading: Reading) -> Reading:

@@ -69,18 +69,21 @@ def _merge(
     ties = np.zeros((len(sums), len(sums)))
     np.add.at(ties, (labels[:, None], labels[links.earlier]), links.affinity)
     ties += ties.T
-    least = min(thresholds.least_seconds, thresholds.least_share * seconds.sum())
+    # Stray sounds pile up in a long recording, so it takes more speech there to be a person.
+    least = thresholds.least_seconds * np.cbrt(seconds.sum() / 100)
     while True:
+        smaller = np.minimum(seconds[:, None], seconds)
         alike = likeness(sums, seconds, thresholds)
-        alike += thresholds.ties * ties / np.minimum(seconds[:, None], seconds).clip(thresholds.noise_seconds)
+        alike += thresholds.ties * ties / smaller.clip(thresholds.noise_seconds)
         np.fill_diagonal(alike, -np.inf)
-        large = seconds >= least
-        if large.sum() <= count.fewest:  # two of the people that were asked for can't be merged
-            kept = np.argsort(-seconds, kind="stable")[: count.fewest]
-            alike[np.ix_(kept, kept)] = -np.inf
-        first, second = sorted(np.unravel_index(alike.argmax(), alike.shape))
-        if alike[first, second] < thresholds.same_person and large.sum() <= count.most:
-            return unit(sums[np.argsort(-seconds, kind="stable")[: count.clamp(large.sum())]])
+        people, largest = np.sum(seconds >= least), np.argsort(-seconds, kind="stable")
+        if people <= count.fewest:  # two of the people that were asked for can't be merged
+            alike[np.ix_(largest[: count.fewest], largest[: count.fewest])] = -np.inf
+        same = alike + thresholds.newcomer / smaller.clip(least / 2) >= thresholds.same_person
+        if not same.any() and people <= count.most:
+            return unit(sums[largest[: count.clamp(people)]])
+        best = np.where(same | ~same.any(), alike, -np.inf).argmax()
+        first, second = sorted(divmod(int(best), len(sums)))
         for table in sums, seconds, ties, ties.T:
             table[first] += table[second]
         others = np.arange(len(sums)) != second
