@@ -300,6 +300,23 @@ def test_tags_between_and_after_joined_files_are_not_damage(whole, tmp_path, nam
     assert heard.shape[1] == pytest.approx(2 * audio.shape[1], abs=0.1 * rate) and not notices
 
 
+@pytest.mark.parametrize("name", ["a.flac", "a.opus", "variable.mp3", "a.m4a"])
+def test_tags_round_a_whole_file_are_not_damage(whole, tmp_path, name):
+    path, audio, _ = whole[name]
+    before = {"a.flac": id3(PICTURE), "variable.mp3": id3(PICTURE + bytes(3000))}.get(name, b"")
+    (tagged := tmp_path / name).write_bytes(before + path.read_bytes() + ID3V1)
+    heard, notices = read(tagged)
+    assert np.array_equal(heard, audio) and not notices
+
+
+def test_a_file_with_no_sound_left_is_refused(whole):
+    path = whole["a.m4a"][0]
+    data = path.read_bytes()
+    first = data.index(b"mdat") + 4
+    with pytest.raises(AudioError, match="no samples that can be decoded"):
+        read(zeroed(path, (first, data.index(b"moov") - 4 - first)))
+
+
 def test_memory_does_not_grow_with_a_damaged_recording(tmp_path):
     audio = np.tile(speech(16000), 100)
     soundfile.write(path := tmp_path / "a.flac", audio, 16000)

@@ -14,10 +14,12 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from sonoprism.audio.decoding.chunks import CHUNKINGS, chunked_parts
-from sonoprism.audio.decoding.frames import Damage, Decoder, format_of, is_junk, origin_of
+from sonoprism.audio.decoding.decoder import Damage, Decoder, format_of, origin_of
 from sonoprism.audio.decoding.ogg import ogg_parts
 from sonoprism.audio.decoding.parts import Part, PartReader, read_at
+from sonoprism.audio.decoding.timed import timed_frames
 from sonoprism.audio.decoding.timeline import Piece, Timeline, pieces
+from sonoprism.audio.decoding.untimed import UNTIMED, is_junk, measure_holes, untimed_frames
 from sonoprism.audio.gaps import Gaps, TruncatedError
 from sonoprism.audio.stream import BLOCK_SECONDS, Audio, check_limits, excerpt, windows
 from sonoprism.errors import AudioError, naming
@@ -79,7 +81,9 @@ class AudioFile:
                     raise AudioError("it has NaN or infinite samples")
                 yield block
             if not count:
-                raise AudioError("it ends before --start" if start else "it has no samples")
+                raise AudioError(
+                    "it ends before --start" if start else "it has no samples that can be decoded"
+                )
 
     def _read_header(
         self, container: InputContainer, part: Part, headerless_rate: int | None, stream: int | None
@@ -162,7 +166,11 @@ class AudioFile:
         for part in self._parts:
             with self._container(file, part) as container:
                 decoder, zero = Decoder(container, self.stream - 1, file, part), timeline.position
-                items = pieces(decoder.frames(partial(self._measure_holes, file)), self._layout, self.rate)
+                if decoder.format in UNTIMED:
+                    frames = untimed_frames(decoder, partial(self._measure_holes, file))
+                else:
+                    frames = timed_frames(decoder)
+                items = pieces(frames, self._layout, self.rate)
                 if self._seek(container, file, start):
                     first = next((item for item in items if isinstance(item, Piece)), None)
                     landed = round(((first.time or 0) - decoder.origin) * self.rate) if first else start
@@ -199,7 +207,7 @@ class AudioFile:
     def _measure_holes(self, file: BinaryIO) -> float:
         if self._seconds_per_byte is None:
             with self._container(file, self._parts[0]) as container:
-                self._seconds_per_byte = Decoder(container, 0, file, self._parts[0]).measure_holes()
+                self._seconds_per_byte = measure_holes(Decoder(container, 0, file, self._parts[0]))
         return self._seconds_per_byte
 
 

@@ -27,8 +27,8 @@ class PartReader(io.RawIOBase):
         self.name = file.name  # FFmpeg knows a format with no header by its suffix
 
     def read(self, size: int = -1, /) -> bytes:
-        at = self.part.start + self.position
-        left = max(self.part.end - at, 0)
+        at = min(self.part.start + self.position, self.part.end)  # a wrong length may send FFmpeg far beyond
+        left = self.part.end - at
         data = read_at(self.file, at, left if size < 0 else min(size, left))
         for offset, repair in self.part.repairs.items():
             if (first := max(offset, at)) < (last := min(offset + len(repair), at + len(data))):

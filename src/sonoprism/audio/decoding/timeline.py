@@ -9,7 +9,7 @@ from typing import NamedTuple
 import av
 import numpy as np
 
-from sonoprism.audio.decoding.frames import Damage, Decoder
+from sonoprism.audio.decoding.decoder import Damage, Decoder
 from sonoprism.audio.stream import Audio, check_limits
 
 # Containers, by the first of FFmpeg's names for each.
