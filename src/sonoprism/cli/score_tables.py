@@ -34,9 +34,12 @@ def _print_tracks(result: Evaluation) -> None:
             )
     for label, *cells in rows:
         print(f"{label:<12}" + "".join(f"{cell:>17}" for cell in cells))
+    miscounted = result.counts["right"] < result.scored
+    if result.scored > 1 or miscounted:
+        print()
     if result.scored > 1:
-        print("\nMeans over items, with 95% confidence intervals.")
-    if result.counts["right"] < result.scored:
+        print("Means over items, with 95% confidence intervals.")
+    if miscounted:
         print(_counted(result.counts, "tracks with sound"))
     if result.counts["too_few"] and (median := result.medians().get("si_sdr_improvement")) is not None:
         print(f"A source with no track scores -100 dB. The median SI-SDR improvement is {median:z.2f} dB.")

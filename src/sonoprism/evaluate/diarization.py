@@ -63,9 +63,8 @@ def diarization_error(reference: Sequence[Label], estimate: Sequence[Label], col
         open_turns[side][speaker] += step
         if not open_turns[side][speaker]:
             del open_turns[side][speaker]
-    return Errors(
-        speech, missed, false_alarm, max(round(speech - missed - _best_agreement(together), 9), 0.0)
-    )
+    confusion = max(0.0, round(speech - missed - _best_agreement(together), 9))
+    return Errors(speech, missed, false_alarm, confusion)
 
 
 def count_speakers(turns: Sequence[Label]) -> int:

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from sonoprism.errors import AudioError, DataError, SonoprismError
@@ -159,13 +158,9 @@ def from_separator(
             raise DataError(f"there is no recording for {reference.path}")
         recording = _only(partners[reference.id]).path
         told = speakers_told(speakers, count_speakers(reference.turns))
-        with TemporaryDirectory() as scratch:
-            heard = separator.listen(recording, speakers=told, stream=stream, scratch=Path(scratch))
-            turns = [Label(str(turn.track), turn.start, turn.end) for turn in heard.turns]
-            notes, seconds = (
-                list(dict.fromkeys([*heard.source.notices, *heard.notices])),
-                heard.source.seconds,
-            )
+        heard = separator.listen(recording, speakers=told, stream=stream)
+        turns = [Label(str(turn.track), turn.start, turn.end) for turn in heard.turns]
+        notes, seconds = list(heard.notices), heard.source.seconds
         if (end := max((turn.end for turn in reference.turns), default=0)) > seconds + OVERRUN_SECONDS:
             notes.append(f"its turns run to {end:.1f} s, but {recording} ends at {seconds:.1f} s")
         return turns, notes

@@ -106,7 +106,7 @@ class Run:
             )
 
     def save(self, progress: Progress, learner: dict[str, Any]) -> None:
-        """The state comes first, and holds the digests of the old logs and the new. So it may stop anywhere."""
+        """The state goes first, with digests of the old logs and the new, so a stop anywhere is safe."""
         recipe = self.recipe.model_dump(mode="json")
         contents = {RECIPE: _as_yaml(recipe)}
         if progress.history:
