@@ -1,6 +1,7 @@
 """Move a tone or a note in a recording of any length, rate and number of channels."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -77,7 +78,7 @@ class EditResult:
 
 def edit_pitch(
     codec: CodecSource,
-    audio: np.ndarray | str | Path,
+    audio: np.ndarray | Iterator[np.ndarray] | str | Path,
     from_pitch: float | str,
     to_pitch: float | str,
     *,

@@ -16,7 +16,7 @@ Tick = Callable[[], None]  # called after each unit of work
 
 def tones(hertz: ArrayLike, phases: ArrayLike, samples: int, rate: int) -> np.ndarray:
     """(..., samples), where the leading axes are those of `hertz` and `phases` broadcast together."""
-    cycles = np.multiply.outer(hertz, np.arange(samples) / rate)
+    cycles = np.asarray(hertz)[..., None] * (np.arange(samples) / rate)
     return AMPLITUDE * np.sin(2 * np.pi * cycles + np.asarray(phases)[..., None])
 
 

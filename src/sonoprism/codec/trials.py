@@ -46,9 +46,9 @@ def draw_trials(count: int, seed: int, shared_alias_at: float | None = None) -> 
     chance = np.random.default_rng([seed, shared_alias_at is not None])
     trials = []
     for _ in range(100 * count):
-        source, kept, target = chance.uniform(120, 800, 3)
+        source, kept, target = chance.uniform(120, 800, 3).tolist()
         if rate := shared_alias_at:
-            kept = rate * round(kept / rate) + chance.choice([-1, 1]) * alias(source, rate)
+            kept = rate * round(kept / rate) + float(chance.choice([-1, 1]) * alias(source, rate))
         trial = Trial(source, kept, target, (chance.uniform(0, 2 * np.pi), chance.uniform(0, 2 * np.pi)))
         if 120 <= kept <= 800 and trial.admits(kept) and abs(source - target) >= APART_HZ:
             trials.append(trial)

@@ -18,7 +18,7 @@ Outcome = Literal["worked", "partial", "failed"]
 
 
 def decibels(power: np.ndarray | float, reference: np.ndarray | float) -> np.ndarray:
-    return 10 * np.log10((power + TINY) / (reference + TINY))
+    return np.asarray(10 * np.log10((power + TINY) / (reference + TINY)))
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ class Attention:
         """Update (rows, length, dim) in place."""
         self.run(Kernel, x)
 
-    def run(self, kernel: type[Kernel], x: Tensor, **arrays: Tensor) -> None:
+    def run(self, kernel: type, x: Tensor, **arrays: Tensor) -> None:
         rows, length, _ = x.shape
         shape = self.shape.for_length(length)
         turns = rotary_turns(length if shape.rotary else 0, shape.head_size)

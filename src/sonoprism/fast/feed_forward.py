@@ -108,7 +108,7 @@ class FeedForward:
         """Update (rows, length, dim) in place."""
         self.run(Kernel, x)
 
-    def run(self, kernel: type[Kernel], x: Tensor, **arrays: Tensor) -> None:
+    def run(self, kernel: type, x: Tensor, **arrays: Tensor) -> None:
         rows, length, _ = x.shape
         prepare(kernel, self.shape, rows=rows, length=length)(x=x, **self.weights, **arrays)
 

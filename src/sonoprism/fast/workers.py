@@ -12,14 +12,15 @@ from itertools import accumulate, pairwise
 import torch
 
 CACHE_LINE = 16  # floats
+MOST_THREADS = 1024  # several callers share the pool, which starts a thread only when none is idle
 
 _local = threading.local()
 
 
 @cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+def _pool(process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a fork leaves the threads behind."""
-    return ThreadPoolExecutor(threads, "sonoprism")
+    return ThreadPoolExecutor(MOST_THREADS, "sonoprism")
 
 
 def run_all(task: Callable[[int], None], count: int) -> None:
@@ -33,7 +34,7 @@ def run_all(task: Callable[[int], None], count: int) -> None:
         finally:
             deque(waiting, 0)  # after an error or Ctrl-C, the other threads start nothing new
 
-    helpers = [_pool(threads - 1, os.getpid()).submit(work) for _ in range(min(threads, count) - 1)]
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(min(threads, count) - 1)]
     work()
     for helper in helpers:
         if not helper.cancel():
