@@ -50,14 +50,15 @@ class OracleNetwork(nn.Module):
     def __init__(self, tracks=2, bands=None):
         super().__init__()
         self.config = ModelConfig(sample_rate=RATE, tracks=tracks)
-        self.bands, self.random, self.batches = bands or tracks, np.random.default_rng(0), []
+        self.bands, self.batches = bands or tracks, []
 
     def forward(self, mixture):
         self.batches.append(len(mixture))
         rows = []
         for tracks in split_bands(mixture, self.bands)[:, : self.config.tracks]:
-            gains = self.random.choice([-1, 1], len(tracks)) * 10 ** self.random.uniform(-1, 1, len(tracks))
-            rows.append(tracks[self.random.permutation(len(tracks))] * torch.tensor(gains).float()[:, None])
+            random = np.random.default_rng(int(tracks.abs().argmax()))  # chunks run in any order
+            gains = random.choice([-1, 1], len(tracks)) * 10 ** random.uniform(-1, 1, len(tracks))
+            rows.append(tracks[random.permutation(len(tracks))] * torch.tensor(gains).float()[:, None])
         return torch.stack(rows)
 
 

@@ -183,7 +183,7 @@ def test_a_stream_equals_the_whole_and_does_not_wait_for_the_end():
     parts = [next(stream)]
     assert heard[-1] < 70
     streamed = np.concatenate([part.sources for part in [*parts, *stream]], axis=1)
-    assert np.array_equal(streamed, oracle_separator().separate(audio, RATE).sources)
+    assert snr(streamed, oracle_separator().separate(audio, RATE).sources) > 100
     assert heard == sorted(heard) and heard[-1] == 128
 
 

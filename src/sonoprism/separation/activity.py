@@ -28,7 +28,7 @@ def find_activity(local: Spool, detect: Detect, reached: Callable[[int], None]) 
     def at_one_level() -> Iterable[Audio]:
         for index, block in enumerate(local.blocks(BLOCK)):
             reached(index * BLOCK // FRAME)
-            yield block[1:] / np.float32(np.sqrt(levels[index]) / DETECTOR_LEVEL or 1)
+            yield block / np.float32(np.sqrt(levels[index]) / DETECTOR_LEVEL or 1)
 
     chances = detect(at_one_level())
     chances = chances[
@@ -36,17 +36,20 @@ def find_activity(local: Spool, detect: Detect, reached: Callable[[int], None]) 
     ]
     energies, floor = smooth(np.array(own), 5), BELOW_SPEECH * levels.repeat(BLOCK // FRAME)[: len(mixture)]
     loud = energies > np.maximum(floor, BELOW_MIXTURE * smooth(mixture, 15))
-    return Activity(energies, loud & widen(np.array([_speech(row) for row in chances]), DETECTOR_LAG))
+    return Activity(
+        energies, loud & widen(np.array([_speech(row, chances[0]) for row in chances[1:]]), DETECTOR_LAG)
+    )
 
 
 def _energies(block: Audio) -> Energies:
     return frame_energies(block - block.mean(1, keepdims=True))  # an offset is not sound
 
 
-def _speech(chances: np.ndarray) -> Flags:
+def _speech(chances: np.ndarray, in_mixture: np.ndarray) -> Flags:
+    """A network that was taught to find speech makes music sound like it, so the mixture must agree."""
     speech = np.zeros(len(chances), bool)
     for start, end in runs(chances > GOES_ON_AT):
-        speech[start:end] = chances[start:end].max() > STARTS_AT
+        speech[start:end] = np.minimum(chances[start:end], in_mixture[start:end]).max() > STARTS_AT
     return speech
 
 

@@ -104,7 +104,9 @@ class Enhancer(Pipeline):
             blocks = source.mono(one) if one else source.recording.blocks()
             first, samples = next(blocks), 0  # a live stream's channels are not known before
             branches = enumerate(forked(chain([first], blocks), len(first)))
-            channels = [self._streams(map(itemgetter(slice(i, i + 1)), own), rate) for i, own in branches]
+            channels = [
+                self._streams(map(itemgetter(slice(i, i + 1)), own), rate, source.live) for i, own in branches
+            ]
             for parts in zip(*channels, strict=True):
                 mixture = np.concatenate([part.mixture for part in parts])
                 speech = np.stack([part.sources.sum(0) for part in parts])

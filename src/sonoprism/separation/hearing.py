@@ -15,7 +15,7 @@ from sonoprism.separation.activity import BLOCK, Detect, find_activity
 from sonoprism.separation.blocks import resampled
 from sonoprism.separation.progress import Pass
 from sonoprism.separation.runner import Runner
-from sonoprism.speakers.embedding import BATCH, embed_spans
+from sonoprism.speakers.embedding import BATCH, clip_batches
 from sonoprism.speakers.frames import RATE
 from sonoprism.speakers.segments import Segments, cut_speech
 
@@ -49,16 +49,18 @@ class Listener:
             local = spooled(resampled(local.blocks(BLOCK), rate, RATE), scratch)
         activity = find_activity(local, self.detect, bar.part(0, 0.2).reached_frame)
         spans = cut_speech(activity, cuts)
-        size, reached = self.voiceprint.config.size, bar.part(0.2, 1).reached_frame
-        segments = embed_spans(
-            spans, lambda start, end: local.read(start, end)[1:], self._embed, size, reached
-        )
+        embeddings = np.zeros((len(spans), self.voiceprint.config.size), np.float32)
+        batches = clip_batches(spans, lambda start, end: local.read(start, end)[1:])
+        for index, batch in enumerate(self._runner.map(self._embed, batches)):
+            embeddings[index * BATCH : (index + 1) * BATCH] = batch
+            bar.part(0.2, 1).reached_frame(spans.starts[index * BATCH])
+        segments = Segments(spans.starts, spans.ends, spans.streams, spans.weights, embeddings)
         rows = zip(spans.streams, spans.starts, spans.ends, strict=True)
         energies = np.array([activity.energies[stream, start:end].sum() for stream, start, end in rows])
         return Heard(segments, energies, activity.speech.shape)
 
     def _embed(self, clips: Audio) -> np.ndarray:
-        return self._runner(resample(clips, RATE, self.voiceprint.config.sample_rate))
+        return self._runner.run(resample(clips, RATE, self.voiceprint.config.sample_rate))
 
     @cached_property
     def _runner(self) -> Runner:

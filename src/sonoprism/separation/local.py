@@ -3,8 +3,9 @@
 A stream is not a person. It holds one voice at a time, and may hold another after a pause.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import torch
@@ -35,14 +36,22 @@ class Chunking:
 
 
 def local_streams(
-    blocks: Iterable[Audio], runner: Runner, config: ModelConfig, chunking: Chunking
+    blocks: Iterable[Audio], runner: Runner, config: ModelConfig, chunking: Chunking, live: bool = False
 ) -> Iterator[Audio]:
-    """(1, n) blocks -> (1 + streams, n) blocks, at the model's rate. Row 0 is the mixture."""
+    """(1, n) blocks -> (1 + streams, n) blocks, at the model's rate. Row 0 is the mixture.
+
+    If `live`, no more is read than the next block needs.
+    """
     rate = config.sample_rate
     overlap = max(int(chunking.overlap * rate), 1)
     length = max(round(chunking.length * rate), 2 * overlap)
     chunks = windows(blocks, length, overlap, round(chunking.stretch * rate))
-    return join_chunks(_separate_all(chunks, runner, config), overlap)
+    batches = _audible(_batches(chunks, runner))
+    if live:
+        separated: Iterator[Audio] = (separate_batch(*batch, runner, config) for batch in batches)
+    else:
+        separated = runner.map(lambda batch: separate_batch(*batch, runner.run, config), batches)
+    return join_chunks(chain.from_iterable(separated), overlap)
 
 
 def join_chunks(chunks: Iterable[Audio], overlap: int) -> Iterator[Audio]:
@@ -91,18 +100,27 @@ def _batches(chunks: Iterator[Audio], runner: Runner) -> Iterator[Audio]:
         yield np.concatenate(batch)
 
 
-def _separate_all(chunks: Iterator[Audio], runner: Runner, config: ModelConfig) -> Iterator[Audio]:
+def _audible(batches: Iterator[Audio]) -> Iterator[tuple[Audio, np.ndarray]]:
+    """Each batch, with the RMS of each of its chunks; 0 for one that is skipped."""
     loudest = 0.0
-    for batch in _batches(chunks, runner):
-        centred = batch - batch.mean(1, keepdims=True, dtype=np.float64).astype(np.float32)
-        levels = np.sqrt(np.einsum("bn,bn->b", centred, centred, dtype=np.float64) / batch.shape[1])
+    for batch in batches:
+        centred = batch - batch.mean(1, keepdims=True, dtype=np.float64)
+        levels = np.sqrt(np.einsum("bn,bn->b", centred, centred) / batch.shape[1])
         so_far = np.maximum.accumulate(np.maximum(levels, loudest))
         loudest = so_far[-1]
-        rows = np.zeros((len(batch), 1 + config.tracks, batch.shape[1]), np.float32)
-        rows[:, 0] = batch
-        if len(heard := np.flatnonzero(np.abs(centred).max(1) > SILENT * so_far + 1e-30)):
-            scales = (levels[heard, None] / NETWORK_LEVEL).astype(np.float32)
-            mixtures = centred[heard] / scales
-            for index, tracks, mixture, scale in zip(heard, runner(mixtures), mixtures, scales, strict=True):
-                rows[index, 1:] = scale * (tracks if config.keeps_scale else fit_gains(tracks, mixture))
-        yield from rows
+        yield batch, levels * (np.abs(centred).max(1) > SILENT * so_far + 1e-30)
+
+
+def separate_batch(
+    batch: Audio, levels: np.ndarray, run: Callable[[Audio], Audio], config: ModelConfig
+) -> Audio:
+    """(chunks, n) -> (chunks, 1 + streams, n)"""
+    rows = np.zeros((len(batch), 1 + config.tracks, batch.shape[1]), np.float32)
+    rows[:, 0] = batch
+    if len(heard := np.flatnonzero(levels)):
+        scales = levels[heard, None] / NETWORK_LEVEL
+        centred = batch[heard] - batch[heard].mean(1, keepdims=True, dtype=np.float64)
+        mixtures = (centred / scales).astype(np.float32)
+        for index, tracks, mixture, scale in zip(heard, run(mixtures), mixtures, scales, strict=True):
+            rows[index, 1:] = scale * (tracks if config.keeps_scale else fit_gains(tracks, mixture))
+    return rows

@@ -89,12 +89,14 @@ class Pipeline:
         model = {"weights_sha256": self._weights_sha256, "engine": self.engine, "precision": self.precision}
         return model | {"chunking": asdict(self.chunking)}
 
-    def _local(self, mono: Iterable[Audio], rate: int) -> Iterator[Audio]:
+    def _local(self, mono: Iterable[Audio], rate: int, live: bool = False) -> Iterator[Audio]:
         """(1, n) blocks at `rate` -> the mixture and the streams, at the model's."""
         config = self.network.config
-        return local_streams(resampled(mono, rate, config.sample_rate), self.runner, config, self.chunking)
+        return local_streams(
+            resampled(mono, rate, config.sample_rate), self.runner, config, self.chunking, live
+        )
 
-    def _streams(self, mono: Iterator[Audio], rate: int) -> Iterator[Piece]:
+    def _streams(self, mono: Iterator[Audio], rate: int, live: bool) -> Iterator[Piece]:
         """The streams at the input's rate, in one pass."""
         mixture, heard = forked(mono, 2)
-        return restore(mixture, self._local(heard, rate), self.network.config.sample_rate, rate)
+        return restore(mixture, self._local(heard, rate, live), self.network.config.sample_rate, rate)

@@ -1,5 +1,7 @@
 """Running a network on its device, in batches that fit in its memory."""
 
+from collections.abc import Callable, Iterable, Iterator
+
 import numpy as np
 import torch
 from torch import nn
@@ -7,6 +9,7 @@ from torch import nn
 from sonoprism.audio import Audio
 from sonoprism.devices import is_out_of_memory, using_threads
 from sonoprism.errors import ModelError
+from sonoprism.separation.parallel import in_order
 
 GPU_BATCH = 16
 
@@ -19,6 +22,17 @@ class Runner:
         self.batch = 1 if device.type == "cpu" else GPU_BATCH
 
     def __call__(self, rows: Audio) -> Audio:
+        with using_threads(self.threads):
+            return self.run(rows)
+
+    def map[Item, Result](self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """On a processor, several items at a time. `work` calls `run`."""
+        if self.device.type != "cpu":
+            return map(work, items)
+        return in_order(work, items, self.threads or torch.get_num_threads())
+
+    def run(self, rows: Audio) -> Audio:
+        """On as many threads as this one is set to use."""
         outputs: list[Audio] = []
         while len(rows):
             batch = rows[: self.batch]
@@ -37,5 +51,5 @@ class Runner:
         return joined
 
     def _forward(self, batch: Audio) -> Audio:
-        with torch.inference_mode(), using_threads(self.threads):
+        with torch.inference_mode():
             return self.module(torch.tensor(batch, device=self.device)).float().cpu().numpy()

@@ -232,7 +232,7 @@ class Separator(Pipeline):
     ) -> Iterator[Separation]:
         rate = source.recording.rate
         count = Count.of(self.network.config.tracks if wanted.speakers is None else wanted.speakers)
-        pieces = self._streams(Pass(progress).counting(source.mono(channel), rate), rate)
+        pieces = self._streams(Pass(progress).counting(source.mono(channel), rate), rate, live=True)
         for piece, turns in Follower(self._listener(), rate, count, wanted.gate).follow(
             pieces, self.tracking
         ):

@@ -1,6 +1,6 @@
-"""An embedding for each span of speech, in batches."""
+"""The clips that are embedded, and sums of their embeddings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import batched
 
 import numpy as np
@@ -9,24 +9,15 @@ from sonoprism.audio import Audio
 from sonoprism.speakers.frames import FRAME
 from sonoprism.speakers.segments import LONGEST, Segments, Spans
 
-type Embed = Callable[[Audio], np.ndarray]  # (clips, samples) at RATE -> unit vectors
-
 BATCH = 16
 
 
-def embed_spans(
-    spans: Spans, read: Callable[[int, int], Audio], embed: Embed, size: int, reached: Callable[[int], None]
-) -> Segments:
-    """`read` gives the streams between two samples. `reached` is told the frame that the work has come to."""
-    embeddings = np.zeros((len(spans), size), np.float32)
-    for rows in map(list, batched(range(len(spans)), BATCH, strict=False)):
+def clip_batches(spans: Spans, read: Callable[[int, int], Audio]) -> Iterator[Audio]:
+    """(clips, samples), all of one length and one peak. `read` gives the streams between two samples."""
+    for rows in batched(range(len(spans)), BATCH, strict=False):
         clips = [read(spans.starts[i] * FRAME, spans.ends[i] * FRAME)[spans.streams[i]] for i in rows]
         # Repeating a short clip keeps its statistics, where padding would dilute them.
-        embeddings[rows] = embed(
-            np.stack([np.resize(c / (abs(c).max() or 1), LONGEST * FRAME) for c in clips])
-        )
-        reached(spans.starts[rows[-1]])
-    return Segments(spans.starts, spans.ends, spans.streams, spans.weights, embeddings)
+        yield np.stack([np.resize(clip / (abs(clip).max() or 1), LONGEST * FRAME) for clip in clips])
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
