@@ -14,12 +14,12 @@ from typer.testing import CliRunner
 
 from sonoprism.cli import app
 from sonoprism.codec import GaborBank, Geometry, rank_schedules
-from sonoprism.codec.aliasing import alias, collapse, predicted_collapse
 from sonoprism.codec.audit import FULL
-from sonoprism.codec.bandwidth import circular_width
-from sonoprism.codec.geometry import parse_layers
+from sonoprism.codec.audit.bandwidth import circular_width
+from sonoprism.codec.geometry.aliasing import alias, collapse, predicted_collapse
+from sonoprism.codec.geometry.layers import parse_layers
+from sonoprism.codec.geometry.signals import FAMILIES, draw_signals
 from sonoprism.codec.pitch import parse_pitch
-from sonoprism.codec.signals import FAMILIES, draw_signals
 from sonoprism.errors import ModelError, SonoprismError
 
 

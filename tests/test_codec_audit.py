@@ -16,11 +16,11 @@ from typer.testing import CliRunner
 
 from sonoprism.cli import app
 from sonoprism.codec import Codec, GaborBank, audit_codec
-from sonoprism.codec.architectures import Applied, stft_codec
+from sonoprism.codec.adapters.architectures import Applied, stft_codec
 from sonoprism.codec.audit import Effort
-from sonoprism.codec.collapse import Observer, measure_collapse
-from sonoprism.codec.probing import Probe
-from sonoprism.codec.trials import OURS, draw_trials
+from sonoprism.codec.audit.collapse import Observer, measure_collapse
+from sonoprism.codec.audit.probing import Probe
+from sonoprism.codec.audit.trials import OURS, draw_trials
 from sonoprism.errors import ModelError, SonoprismError
 
 pytest.importorskip("matplotlib")

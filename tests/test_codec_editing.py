@@ -11,9 +11,10 @@ from typer.testing import CliRunner
 
 from sonoprism.audio import read_audio, write_audio
 from sonoprism.cli import app
-from sonoprism.codec import edit_pitch, editing
-from sonoprism.codec.architectures import stft_codec
-from sonoprism.codec.partials import find_scene
+from sonoprism.codec import edit_pitch
+from sonoprism.codec.adapters.architectures import stft_codec
+from sonoprism.codec.edit import editing
+from sonoprism.codec.edit.partials import find_scene
 from sonoprism.errors import AudioError, ModelError, SonoprismError
 
 RATE = 8000

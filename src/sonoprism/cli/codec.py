@@ -54,7 +54,7 @@ def geometry(
 
     Example: sonoprism codec geometry --sample-rate 16000 --layers 10:5,3:2,3:1:4
     """
-    from sonoprism.codec.geometry import Geometry, parse_layers
+    from sonoprism.codec.geometry.layers import Geometry, parse_layers
     from sonoprism.codec.presets import find_preset
 
     if codec and layers is None:
@@ -96,8 +96,8 @@ def design(
 
     Example: sonoprism codec design --sample-rate 48000 --family round --latent-rate 150
     """
-    from sonoprism.codec.design import assumptions, rank_schedules
-    from sonoprism.codec.signals import FAMILIES
+    from sonoprism.codec.geometry.design import assumptions, rank_schedules
+    from sonoprism.codec.geometry.signals import FAMILIES
 
     ranked = rank_schedules(
         sample_rate, family, latent_rate, tolerance=tolerance, blocks=blocks, style=style, causal=causal
@@ -199,7 +199,7 @@ def edit(
     if output in Protected([recording]):
         raise SonoprismError(f"{output} is the input. Give another name for the output.")
     _check_free([output], overwrite)
-    from sonoprism.codec.editing import edit_pitch
+    from sonoprism.codec.edit.editing import edit_pitch
     from sonoprism.devices import using_threads
 
     with using_threads(threads):
@@ -237,7 +237,7 @@ def _load(
     device: str = "cpu",
     random_weights: bool = False,
 ) -> Codec:
-    from sonoprism.codec.loading import load_codec
+    from sonoprism.codec.adapters.loading import load_codec
     from sonoprism.devices import resolve_device
 
     where = str(resolve_device(device))

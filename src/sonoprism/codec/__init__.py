@@ -4,29 +4,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sonoprism.codec.adapters.loading import load_codec as load_codec
+    from sonoprism.codec.adapters.wrapper import Codec as Codec
     from sonoprism.codec.audit import Audit as Audit
     from sonoprism.codec.audit import audit_codec as audit_codec
-    from sonoprism.codec.design import rank_schedules as rank_schedules
-    from sonoprism.codec.editing import EditResult as EditResult
-    from sonoprism.codec.editing import edit_pitch as edit_pitch
-    from sonoprism.codec.gabor import GaborBank as GaborBank
-    from sonoprism.codec.geometry import Geometry as Geometry
-    from sonoprism.codec.geometry import Layer as Layer
-    from sonoprism.codec.loading import load_codec as load_codec
-    from sonoprism.codec.wrapper import Codec as Codec
+    from sonoprism.codec.edit.editing import EditResult as EditResult
+    from sonoprism.codec.edit.editing import edit_pitch as edit_pitch
+    from sonoprism.codec.edit.gabor import GaborBank as GaborBank
+    from sonoprism.codec.geometry.design import rank_schedules as rank_schedules
+    from sonoprism.codec.geometry.layers import Geometry as Geometry
+    from sonoprism.codec.geometry.layers import Layer as Layer
 
 # Loaded on first use, so that geometry never waits for torch.
 _MODULES = {
     "Audit": "audit",
-    "Codec": "wrapper",
-    "EditResult": "editing",
-    "GaborBank": "gabor",
-    "Geometry": "geometry",
-    "Layer": "geometry",
+    "Codec": "adapters.wrapper",
+    "EditResult": "edit.editing",
+    "GaborBank": "edit.gabor",
+    "Geometry": "geometry.layers",
+    "Layer": "geometry.layers",
     "audit_codec": "audit",
-    "edit_pitch": "editing",
-    "load_codec": "loading",
-    "rank_schedules": "design",
+    "edit_pitch": "edit.editing",
+    "load_codec": "adapters.loading",
+    "rank_schedules": "geometry.design",
 }
 __all__ = list(_MODULES)
 

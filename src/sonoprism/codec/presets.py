@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sonoprism.codec.geometry import GLOBAL_NORM, RECURRENT, Geometry, Layer
+from sonoprism.codec.geometry.layers import GLOBAL_NORM, RECURRENT, Geometry, Layer
 
 # Dilations of the residual units before each downsampling, and their kernel.
 BLOCK_STYLES = {"seanet": ((1,), 3), "dac": ((1, 3, 9), 7)}

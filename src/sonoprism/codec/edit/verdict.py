@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from sonoprism.codec.partials import Partials, Scene, Spectrum, at_rate
+from sonoprism.codec.edit.partials import Partials, Scene, Spectrum, at_rate
 
 SOURCE_AT_MOST_DB = -20.0
 LEVEL_WITHIN_DB = 3.0

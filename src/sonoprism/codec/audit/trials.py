@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from sonoprism.codec.aliasing import alias
-from sonoprism.codec.partials import Spectrum, find_scene
-from sonoprism.codec.probing import AMPLITUDE, Tick, tones
-from sonoprism.codec.substitution import Evidence, Method, Substitution, best, signature_swap
-from sonoprism.codec.verdict import Reading, decibels
-from sonoprism.codec.wrapper import Codec
+from sonoprism.codec.adapters.wrapper import Codec
+from sonoprism.codec.audit.probing import AMPLITUDE, Tick, tones
+from sonoprism.codec.edit.partials import Spectrum, find_scene
+from sonoprism.codec.edit.substitution import Evidence, Method, Substitution, best, signature_swap
+from sonoprism.codec.edit.verdict import Reading, decibels
+from sonoprism.codec.geometry.aliasing import alias
 
 TRIAL_SECONDS, IGNORED_SECONDS = 2.4, 0.4
 APART_HZ = 40

@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from sonoprism.codec.architectures import ARCHITECTURES, Architecture, stft_codec
+from sonoprism.codec.adapters.architectures import ARCHITECTURES, Architecture, stft_codec
+from sonoprism.codec.adapters.wrapper import Codec, first_line
 from sonoprism.codec.downloading import download_codec
 from sonoprism.codec.presets import Preset, find_preset
-from sonoprism.codec.wrapper import Codec, first_line
 from sonoprism.errors import ModelError, require_extra
 
 CodecSource = str | Path | nn.Module | Codec

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from sonoprism.audio.stream import fit_length
-from sonoprism.codec import tracing
-from sonoprism.codec.geometry import Geometry, Layer, check_sample_rate
+from sonoprism.codec.adapters import tracing
+from sonoprism.codec.geometry.layers import Geometry, Layer, check_sample_rate
 from sonoprism.errors import ModelError
 
 BATCH_SAMPLES = 50_000  # larger batches fall out of the processor's cache

@@ -10,10 +10,10 @@ import numpy as np
 
 from sonoprism.audio import write_audio
 from sonoprism.audio.recording import Recording, open_recording
-from sonoprism.codec.loading import CodecSource, load_codec
+from sonoprism.codec.adapters.loading import CodecSource, load_codec
+from sonoprism.codec.edit.segments import EditedSegment, Editor, Move, Progress
+from sonoprism.codec.edit.verdict import STEADY_AT_LEAST, Outcome, Reading
 from sonoprism.codec.pitch import parse_pitch
-from sonoprism.codec.segments import EditedSegment, Editor, Move, Progress
-from sonoprism.codec.verdict import STEADY_AT_LEAST, Outcome, Reading
 from sonoprism.errors import AudioError
 from sonoprism.outputs.sound import safe_gain
 from sonoprism.publishing import replacing

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sonoprism.codec.gabor import GaborBank
-from sonoprism.codec.partials import Partials, Scene, at_rate
-from sonoprism.codec.verdict import Meter, Reading
-from sonoprism.codec.wrapper import Codec
+from sonoprism.codec.adapters.wrapper import Codec
+from sonoprism.codec.edit.gabor import GaborBank
+from sonoprism.codec.edit.partials import Partials, Scene, at_rate
+from sonoprism.codec.edit.verdict import Meter, Reading
 
 WIDTH_HZ = 1.0  # of the Gabor bins
 REACH_HZ = 1.5  # around an alias

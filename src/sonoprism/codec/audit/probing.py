@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sonoprism.codec.wrapper import Codec
+from sonoprism.codec.adapters.wrapper import Codec
 
 AMPLITUDE = 0.07
 SETTLE_SECONDS = 0.25  # for recurrent and global layers

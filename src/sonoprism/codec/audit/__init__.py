@@ -7,18 +7,18 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from sonoprism.codec import bandwidth, collapse, refactoring
-from sonoprism.codec.architectures import stft_codec
-from sonoprism.codec.design import assumptions, rank_schedules
-from sonoprism.codec.gabor import GaborBank
-from sonoprism.codec.geometry import Geometry
-from sonoprism.codec.loading import CodecSource, load_codec
-from sonoprism.codec.paper import PAPER
-from sonoprism.codec.probing import Tick
-from sonoprism.codec.signals import FAMILIES, check_carries_signals
-from sonoprism.codec.substitution import WIDTH_HZ
-from sonoprism.codec.trials import OURS, draw_trials, run_trials
-from sonoprism.codec.wrapper import Codec
+from sonoprism.codec.adapters.architectures import stft_codec
+from sonoprism.codec.adapters.loading import CodecSource, load_codec
+from sonoprism.codec.adapters.wrapper import Codec
+from sonoprism.codec.audit import bandwidth, collapse, refactoring
+from sonoprism.codec.audit.paper import PAPER
+from sonoprism.codec.audit.probing import Tick
+from sonoprism.codec.audit.trials import OURS, draw_trials, run_trials
+from sonoprism.codec.edit.gabor import GaborBank
+from sonoprism.codec.edit.substitution import WIDTH_HZ
+from sonoprism.codec.geometry.design import assumptions, rank_schedules
+from sonoprism.codec.geometry.layers import Geometry
+from sonoprism.codec.geometry.signals import FAMILIES, check_carries_signals
 from sonoprism.errors import ModelError, SonoprismError
 from sonoprism.publishing import staging
 from sonoprism.report.codec import render_audit

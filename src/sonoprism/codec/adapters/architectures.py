@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sonoprism.codec.adapters.wrapper import Codec
 from sonoprism.codec.presets import MIMI_NOTE
-from sonoprism.codec.wrapper import Codec
 from sonoprism.errors import ModelError
 from sonoprism.model.stft import STFT
 

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
-from sonoprism.codec.aliasing import predicted_collapse
-from sonoprism.codec.geometry import Geometry, check_sample_rate
+from sonoprism.codec.geometry.aliasing import predicted_collapse
+from sonoprism.codec.geometry.layers import Geometry, check_sample_rate
+from sonoprism.codec.geometry.signals import check_carries_signals, draw_signals
 from sonoprism.codec.presets import BLOCK_STYLES, block_layers
-from sonoprism.codec.signals import check_carries_signals, draw_signals
 from sonoprism.errors import SonoprismError
 
 STRIDES = range(2, 14)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sonoprism.codec.geometry import Geometry
-from sonoprism.codec.probing import Probe, Tick
-from sonoprism.codec.wrapper import Codec
+from sonoprism.codec.adapters.wrapper import Codec
+from sonoprism.codec.audit.probing import Probe, Tick
+from sonoprism.codec.geometry.layers import Geometry
 
 LOWEST_HZ, HIGHEST_HZ = 40.0, 1400.0
 SWEEP_BLOCKS = 20

@@ -9,10 +9,10 @@ import numpy as np
 
 from sonoprism.audio import resample
 from sonoprism.audio.stream import fit_length, windows
-from sonoprism.codec.partials import Scene, Spectrum, find_scene
-from sonoprism.codec.substitution import Substitution, best
-from sonoprism.codec.verdict import LEVEL_WITHIN_DB, Reading
-from sonoprism.codec.wrapper import Codec
+from sonoprism.codec.adapters.wrapper import Codec
+from sonoprism.codec.edit.partials import Scene, Spectrum, find_scene
+from sonoprism.codec.edit.substitution import Substitution, best
+from sonoprism.codec.edit.verdict import LEVEL_WITHIN_DB, Reading
 from sonoprism.errors import AudioError
 
 STEP_SECONDS, OVERLAP_SECONDS, FADE_SECONDS = 5.0, 1.2, 0.1

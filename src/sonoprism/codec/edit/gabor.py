@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 from scipy import fft
 
-from sonoprism.codec.aliasing import alias
+from sonoprism.codec.geometry.aliasing import alias
 from sonoprism.errors import ModelError, SonoprismError
 from sonoprism.publishing import replacing
 from sonoprism.versions import GABOR_BANK

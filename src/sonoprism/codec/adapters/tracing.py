@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from sonoprism.codec.geometry import ATTENTION, GLOBAL_NORM, RECURRENT, Geometry, Layer
+from sonoprism.codec.geometry.layers import ATTENTION, GLOBAL_NORM, RECURRENT, Geometry, Layer
 
 NONLOCAL_OPERATIONS = {
     **dict.fromkeys(["lstm", "gru", "rnn_tanh", "rnn_relu"], RECURRENT),

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sonoprism.codec.aliasing import alias
-from sonoprism.codec.bandwidth import Tuning, circular_width, spread
-from sonoprism.codec.gabor import GaborBank
-from sonoprism.codec.probing import AMPLITUDE, Probe, Tick, tones
-from sonoprism.codec.trials import TRIAL_SECONDS, draw_trials
-from sonoprism.codec.verdict import decibels
-from sonoprism.codec.wrapper import Codec
+from sonoprism.codec.adapters.wrapper import Codec
+from sonoprism.codec.audit.bandwidth import Tuning, circular_width, spread
+from sonoprism.codec.audit.probing import AMPLITUDE, Probe, Tick, tones
+from sonoprism.codec.audit.trials import TRIAL_SECONDS, draw_trials
+from sonoprism.codec.edit.gabor import GaborBank
+from sonoprism.codec.edit.verdict import decibels
+from sonoprism.codec.geometry.aliasing import alias
 
 CONTEXTS = 3
 TUNING_CHANNELS = 64

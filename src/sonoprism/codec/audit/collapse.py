@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import fft, ndimage
 
-from sonoprism.codec.aliasing import PROBE_SECONDS, alias, collapse, predicted_collapse
-from sonoprism.codec.probing import Probe, Tick
-from sonoprism.codec.signals import FAMILIES, Signal, draw_signals
-from sonoprism.codec.wrapper import Codec
+from sonoprism.codec.adapters.wrapper import Codec
+from sonoprism.codec.audit.probing import Probe, Tick
+from sonoprism.codec.geometry.aliasing import PROBE_SECONDS, alias, collapse, predicted_collapse
+from sonoprism.codec.geometry.signals import FAMILIES, Signal, draw_signals
 
 WRONG_RATE = 1.04  # the control predicts with the latent rate off by this factor
 MIXTURE_RANGE_DB = 20

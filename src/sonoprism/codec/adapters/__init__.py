@@ -1,0 +1,1 @@
+"""Any encoder and decoder, published or your own, behind one `Codec`."""

@@ -1,0 +1,1 @@
+"""What kernels, strides and pitches alone say. Nothing here imports torch."""
