@@ -81,6 +81,14 @@ def test_300_bytes_cost_an_m4a_a_tenth_of_a_second(whole):
     assert_only_the_named_spans_are_lost(zeroed(path, (0.5, 300)), audio, rate, 0.1)
 
 
+@given(at=st.floats(0.01, 0.1) | st.floats(0.1, 0.9), count=st.integers(20, 3000))
+def test_every_sample_of_a_damaged_flac_is_right_or_silent(whole, at, count):
+    path, audio, _ = whole["a.flac"]
+    heard, notices = read(zeroed(path, (at, count)))
+    assert heard.shape == audio.shape and notices
+    assert np.array_equal(heard[heard != 0], audio[heard != 0]) and np.mean(heard == audio) > 0.9
+
+
 @pytest.mark.parametrize("name", ["constant.mp3", "no_length.mp3"])
 def test_zeros_within_one_mp3_frame_are_found(whole, name):
     path, audio, rate = whole[name]
@@ -266,6 +274,8 @@ def test_the_tags_of_a_piped_wav_are_not_sound(tmp_path):
         [("ogg", 16000, 2), ("ogg", 8000, 1), ("opus", 48000, 1)],
         [("opus", 48000, 1), ("opus", 48000, 2)],
         [("wav", 16000, 2), ("wav", 48000, 1)],
+        [("flac", 44100, 1), ("flac", 44100, 1)],
+        [("flac", 44100, 1), ("flac", 16000, 2)],
     ],
     ids=str,
 )
@@ -274,7 +284,7 @@ def test_joined_files_are_read_whole_at_their_own_level(tmp_path, parts):
     data, expected = b"", []
     for kind, own_rate, own_channels in parts:
         audio = np.tile(speech(own_rate, 2), (own_channels, 1))
-        format, subtype = {"ogg": ("OGG", "VORBIS"), "opus": ("OGG", "OPUS"), "wav": ("WAV", "FLOAT")}[kind]
+        format, subtype = ("OGG", "OPUS") if kind == "opus" else (kind, None)
         soundfile.write(path := tmp_path / "a", audio.T, own_rate, subtype, format=format)
         data += path.read_bytes()
         expected.append(np.tile(resample(audio[0], own_rate, rate), (channels, 1)))

@@ -15,6 +15,7 @@ from av.stream import Disposition
 
 from sonoprism.audio.decoding.chunks import CHUNKINGS, chunked_parts
 from sonoprism.audio.decoding.decoder import Damage, Decoder, format_of, origin_of
+from sonoprism.audio.decoding.flac import flac_parts
 from sonoprism.audio.decoding.ogg import ogg_parts
 from sonoprism.audio.decoding.parts import Part, PartReader, read_at
 from sonoprism.audio.decoding.timed import timed_frames
@@ -212,10 +213,9 @@ class AudioFile:
 
 
 def _find_parts(file: BinaryIO, size: int) -> list[Part]:
-    magic = read_at(file, 0, 4)
-    if magic in CHUNKINGS:
-        return chunked_parts(file, size)
-    return ogg_parts(file, size) if magic == b"OggS" else [Part(0, size)]
+    finders = dict.fromkeys(CHUNKINGS, chunked_parts) | {b"OggS": ogg_parts, b"fLaC": flac_parts}
+    find = finders.get(read_at(file, 0, 4))
+    return find(file, size) if find else [Part(0, size)]
 
 
 def _default_stream(container: InputContainer) -> int:

@@ -36,7 +36,7 @@ class Decoder:
         stated = container.duration_estimation_method == "stream" and not part.repairs
         self.promised = (container.duration or 0) / av.time_base if stated else 0.0
         self.reached = 0.0  # the latest time in any stream
-        self.first_offset: int | None = None  # of any stream's first packet
+        self.first_offset: int | None = None  # of the end of the first packet, in any stream
         self.ends_abruptly = part.is_cut
         self.codec = self.stream.codec_context
         if part.big_endian and self.codec.name.endswith("le"):  # FFmpeg reads only the header that way
@@ -52,8 +52,8 @@ class Decoder:
 
     def attempts(self) -> Iterator[Attempt]:
         for packet in self._packets():
-            if self.first_offset is None:
-                self.first_offset = packet.pos
+            if self.first_offset is None and packet.pos is not None:
+                self.first_offset = packet.pos + packet.size
             self.reached = max(self.reached, end_of(packet))
             if packet.stream_index == self.stream.index:
                 try:

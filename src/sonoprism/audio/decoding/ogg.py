@@ -1,12 +1,11 @@
 """What FFmpeg keeps quiet about in an Ogg: the links of a chain, dropped pages, and a cut."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import BinaryIO
 
 import av
 
-from sonoprism.audio.decoding.parts import Part, read_at
+from sonoprism.audio.decoding.parts import Part, find_all, read_at
 
 # RFC 3533: a page has a header, a table of segment lengths, and the segments.
 PAGE, PAGE_HEADER = b"OggS\0", 27
@@ -14,7 +13,6 @@ LONGEST_PAGE = PAGE_HEADER + 255 + 255 * 255
 FIRST_PAGE = PAGE + b"\2" + bytes(8)  # it begins a stream, at time 0
 FLAGS_AT, ENDS_STREAM = 5, 4
 TRAILER = 255  # bytes that may follow the last page, as an ID3v1 tag does
-SEARCH_BYTES = 1 << 20
 
 
 class Pages:
@@ -55,18 +53,11 @@ class Pages:
 def ogg_parts(file: BinaryIO, size: int) -> list[Part]:
     """One for each link, because FFmpeg stops at a link whose rate, channels or codec differ."""
     starts, group_end = [0], 0
-    for offset in _first_pages(file, size):
+    for offset in find_all(file, size, FIRST_PAGE):
         if offset != group_end:  # the streams of one link, as sound and picture, begin together
             starts.append(offset)
         group_end = offset + _page_length(read_at(file, offset, PAGE_HEADER + 255))
     return [Part(start, end, _is_cut(file, start, end)) for start, end in pairwise([*starts, size])]
-
-
-def _first_pages(file: BinaryIO, size: int) -> Iterator[int]:
-    for offset in range(0, size, SEARCH_BYTES):
-        data, found = read_at(file, offset, SEARCH_BYTES + len(FIRST_PAGE) - 1), -1
-        while (found := data.find(FIRST_PAGE, found + 1)) >= 0:
-            yield offset + found
 
 
 def _is_cut(file: BinaryIO, start: int, end: int) -> bool:

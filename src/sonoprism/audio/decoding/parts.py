@@ -1,8 +1,11 @@
 """A span of a file that FFmpeg reads as if it were a whole, well-formed file."""
 
 import io
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
+
+SEARCH_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -50,3 +53,10 @@ class PartReader(io.RawIOBase):
 def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
     file.seek(offset)
     return file.read(size)
+
+
+def find_all(file: BinaryIO, size: int, marker: bytes) -> Iterator[int]:
+    for offset in range(0, size, SEARCH_BYTES):
+        data, found = read_at(file, offset, SEARCH_BYTES + len(marker) - 1), -1
+        while (found := data.find(marker, found + 1)) >= 0:
+            yield offset + found

@@ -21,6 +21,7 @@ def timed_frames(decoder: Decoder) -> Iterator[av.AudioFrame | Damage]:
     for count, (packet, frames) in enumerate(decoder.attempts()):
         if not count and _lost_its_start(decoder):
             yield Damage(decoder.origin)
+            frames = None  # FLAC's holds earlier frames than its timestamp says
         if frames is None:
             failed_until = end_of(packet) or failed_until
             yield Damage()

@@ -1,0 +1,14 @@
+"""FLAC files that were joined. FFmpeg would give them all the first one's rate and length."""
+
+from itertools import pairwise
+from typing import BinaryIO
+
+from sonoprism.audio.decoding.parts import Part, find_all, read_at
+
+# RFC 9639: the marker is followed by a STREAMINFO block of 34 bytes, which may be flagged as the last.
+MARKER, STREAMINFO = b"fLaC", (b"\0\0\0\x22", b"\x80\0\0\x22")
+
+
+def flac_parts(file: BinaryIO, size: int) -> list[Part]:
+    joins = [at for at in find_all(file, size, MARKER) if at and read_at(file, at + 4, 4) in STREAMINFO]
+    return [Part(start, end) for start, end in pairwise([0, *joins, size])]
