@@ -34,6 +34,9 @@ Inputs = Annotated[
 ]
 Folder = Annotated[Path, option(OUTPUT, "The folder for the results.", "--output", "-o", metavar="DIR")]
 Format = Annotated[Literal["wav", "flac", "mp3", "opus"], option(OUTPUT, "WAV is 32-bit float.")]
+Loudness = Annotated[
+    float | None, option(OUTPUT, "Bring each track to this loudness, such as -16 or -23.", metavar="LUFS")
+]
 Residual = Annotated[bool, option(OUTPUT, "Also write what the results leave out.", "--residual")]
 Report = Annotated[
     bool, option(OUTPUT, "Also write a page to look at and listen to the results.", "--report")
@@ -103,8 +106,10 @@ def _report(path: Path, outputs: Outputs) -> None:
     for notice in outputs.notices:
         say(f"notice: {path}: {notice}", sys.stderr)
     gain = outputs.description["gain_db"]
-    notes = " (already there)" * outputs.kept + f" (turned down {-gain:.1f} dB, not to clip)" * (gain < 0)
-    shown = outputs.tracks + [file for file in outputs.files if file.suffix == ".html"]
+    what = "residual " * (outputs.description["settings"].get("loudness") is not None)
+    notes = " (already there)" * outputs.kept
+    notes += f" ({what}turned down {-gain:.1f} dB, not to clip)" * (gain < 0)
+    shown = outputs.tracks + [file for file in outputs.files if file.suffix == ".html"] or outputs.files
     say(f"{path} -> {', '.join(map(str, shown))}{notes}", sys.stdout)
 
 

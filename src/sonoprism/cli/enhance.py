@@ -18,6 +18,7 @@ def enhance(
     output: batch.Folder,
     max_attenuation: MaxAttenuation = None,
     format: batch.Format = "wav",
+    loudness: batch.Loudness = None,
     residual: batch.Residual = False,
     report: batch.Report = False,
     overwrite: batch.Overwrite = False,
@@ -51,6 +52,7 @@ def enhance(
     }
     writing: dict[str, Any] = {
         "format": format,
+        "loudness": loudness,
         "residual": residual,
         "report": report,
         "overwrite": overwrite,

@@ -57,6 +57,7 @@ def separate(
     voices: Voices = None,
     turns: Turns = None,
     format: batch.Format = "wav",
+    loudness: batch.Loudness = None,
     residual: batch.Residual = False,
     gate: Gate = False,
     raw: Raw = False,
@@ -108,5 +109,11 @@ def separate(
         "channel": batch.parse_channel(channel),
         "stream": stream,
     }
-    options |= {"format": format, "residual": residual, "report": report, "overwrite": overwrite}
+    options |= {
+        "format": format,
+        "loudness": loudness,
+        "residual": residual,
+        "report": report,
+        "overwrite": overwrite,
+    }
     batch.run_batch(inputs, output, load, sample_rate=input_rate, **options)

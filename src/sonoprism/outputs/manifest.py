@@ -34,6 +34,8 @@ class Track(TypedDict):
     speech_seconds: NotRequired[float]
     turns: NotRequired[list[list[float]]]  # [start, end]
     doubtful: NotRequired[list[list[float]]]  # those of `turns` that may be someone else's
+    loudness: NotRequired[float | None]  # LUFS, if one was asked for; None for silence
+    gain_db: NotRequired[float]  # that brought it there, in place of the manifest's own
 
 
 class Checksum(TypedDict):

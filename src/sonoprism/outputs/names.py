@@ -11,7 +11,7 @@ from typing import Literal
 
 from sonoprism.errors import SonoprismError
 
-type Task = Literal["separate", "enhance"]
+type Task = Literal["separate", "enhance", "transcribe"]
 
 LONGEST_FILE_NAME = 255  # bytes, on ext4, APFS and, at the least, NTFS
 LONGEST_NAME = 120  # bytes of a person's name, which leaves room for the recording's
@@ -34,7 +34,7 @@ class Names:
 
     @property
     def manifest(self) -> str:
-        return self.beside(".json")
+        return self.beside(".transcript.json" if self.task == "transcribe" else ".json")
 
     @property
     def report(self) -> str:

@@ -1,14 +1,16 @@
 """Writing a recording's sound files as their audio arrives, so that none of them clips."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from sonoprism.audio import Audio
 from sonoprism.audio.spool import Spool
+from sonoprism.outputs.loudness import find_level, level_notices
+from sonoprism.outputs.manifest import Track
 
 # The highest sample that each format is given. Lossy coding overshoots.
 CEILINGS = {"flac": 1.0, "mp3": 0.89, "opus": 0.89}
@@ -39,32 +41,77 @@ def write_sounds(
     """
     gain = 1.0
     if format in CEILINGS:
-        groups, gain = _turned_down(groups, format, folder, progress)
+        groups, gain = _turned_down(_held(groups, format, folder, progress), format)
     return max(_write(folder, sounds) for sounds in groups), gain
 
 
-def _turned_down(
+def write_levelled(
+    folder: Path,
+    groups: Sequence[Sounds],
+    format: str,
+    progress: Callable[[], None],
+    tracks: Sequence[Track],
+    loudness: float,
+) -> tuple[int, float, list[str]]:
+    """As `write_sounds`, with each of `tracks` at `loudness`. Their entries get what was done to them.
+
+    The gain is that of the other files. Also gives a notice for each track that is not at that loudness.
+    """
+    files, levelled, notices = _held(groups, format, folder, progress), [], []
+    for track in tracks:
+        file = files.pop(name := track["file"])
+        level = find_level(file.blocks, file.group.rate, file.group.layout, loudness, format)
+        track["gain_db"] = round(level.gain_db, 3)
+        track["loudness"] = level.loudness and round(level.loudness, 2)
+        notices += level_notices(name, level, loudness, file.peak)
+        levelled.append(file.sounds(name, level.applied(file.blocks(), file.group.rate)))
+    others, gain = _turned_down(files, format)
+    return max(_write(folder, sounds) for sounds in levelled + others), gain, notices
+
+
+@dataclass
+class _Held:
+    """A file's audio, in a spool that it shares with the others."""
+
+    group: Sounds
+    spool: Spool
+    progress: Callable[[], None]
+    places: list[tuple[int, int, int]] = field(default_factory=list)  # each block's start, end and channels
+    peak: float = 0.0
+
+    def append(self, block: Audio) -> None:
+        self.places.append((self.spool.samples, self.spool.samples + block.size, len(block)))
+        self.spool.append(block.reshape(1, -1))
+        self.peak = max(self.peak, float(np.abs(block).max(initial=0)))
+
+    def blocks(self, gain: float = 1.0) -> Iterator[Audio]:
+        for start, end, channels in self.places:
+            self.progress()
+            yield self.spool.read(start, end).reshape(channels, -1) * np.float32(gain)
+
+    def sounds(self, name: str, blocks: Iterable[Audio]) -> Sounds:
+        return replace(self.group, names=[name], blocks=(block[None] for block in blocks))
+
+
+def _held(
     groups: Sequence[Sounds], format: str, folder: Path, progress: Callable[[], None]
-) -> tuple[list[Sounds], float]:
-    """The gain depends on the last sample too, so all the audio waits in a spool."""
+) -> dict[str, _Held]:
+    """A gain depends on the last sample too, so all the audio waits."""
     from sonoprism.audio.writer import find_format
 
-    spool, peak = Spool(folder), 0.0
-    places: list[list[tuple[int, int, tuple[int, ...]]]] = [[] for _ in groups]
-    for sounds, own in zip(groups, places, strict=True):
+    spool = Spool(folder)
+    files = {name: _Held(sounds, spool, progress) for sounds in groups for name in sounds.names}
+    for sounds in groups:
         for block in sounds.blocks:
             find_format(format, block.shape[1])  # before the slow work
-            own.append((spool.samples, spool.samples + block.size, block.shape))
-            spool.append(block.reshape(1, -1))
-            peak = max(peak, float(np.abs(block).max(initial=0)))
-    gain = safe_gain(peak, format)
+            for name, audio in zip(sounds.names, block, strict=True):
+                files[name].append(audio)
+    return files
 
-    def replayed(own: list[tuple[int, int, tuple[int, ...]]]) -> Iterator[Audio]:
-        for start, end, shape in own:
-            progress()
-            yield spool.read(start, end).reshape(shape) * np.float32(gain)
 
-    return [replace(sounds, blocks=replayed(own)) for sounds, own in zip(groups, places, strict=True)], gain
+def _turned_down(files: Mapping[str, _Held], format: str) -> tuple[list[Sounds], float]:
+    gain = safe_gain(max((file.peak for file in files.values()), default=0), format)
+    return [file.sounds(name, file.blocks(gain)) for name, file in files.items()], gain
 
 
 def _write(folder: Path, sounds: Sounds) -> int:

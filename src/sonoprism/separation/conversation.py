@@ -34,7 +34,7 @@ def count_people(heard: Heard, count: Count, thresholds: Thresholds, loudest_fir
         labels = ranked(-np.bincount(labels, heard.energies))[labels]
     else:
         labels = by_first_speech(heard.segments, labels)
-    return People.of(heard.segments, labels, labels.max(initial=-1) + 1, heard.shape, thresholds)
+    return People.of(heard.segments, labels, int(labels.max(initial=-1)) + 1, heard.shape, thresholds)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,6 +117,7 @@ class Conversation:
         *,
         format: str = "wav",
         gate: bool = False,
+        loudness: float | None = None,
         residual: bool = False,
         report: bool = False,
         overwrite: bool = False,
@@ -124,7 +125,7 @@ class Conversation:
     ) -> Outputs:
         """Write what the command would, in constant memory."""
         path, bar = self.source.recording.path, Pass(progress, self.source.seconds)
-        job = FileJob(path, Path(folder), stem, format, residual, report, overwrite, progress=progress)
+        job = FileJob(path, Path(folder), stem, format, residual, report, overwrite, (), progress, loudness)
         settings = {**self.settings, "gate": gate} | ({"edits": self.edits} if self.edits else {})
         return job.run("separate", self.model, settings, lambda _: (self.source, [self.render(gate, bar)]))
 

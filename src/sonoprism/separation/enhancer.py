@@ -80,6 +80,7 @@ class Enhancer(Pipeline):
         stream: int | None = None,
         stem: str | None = None,
         format: str = "wav",
+        loudness: float | None = None,
         residual: bool = False,
         report: bool = False,
         overwrite: bool = False,
@@ -94,7 +95,9 @@ class Enhancer(Pipeline):
             return source, [self._render(source, channel, kept, progress)]
 
         settings = self.settings() | reading.settings() | {"max_attenuation": max_attenuation}
-        job = FileJob(Path(path), Path(folder), stem, format, residual, report, overwrite, protect, progress)
+        job = FileJob(
+            Path(path), Path(folder), stem, format, residual, report, overwrite, protect, progress, loudness
+        )
         return job.run("enhance", self.name, settings, produce)
 
     def _render(self, source: Source, channel: Channel, kept: float, progress: Progress | None) -> Rendering:

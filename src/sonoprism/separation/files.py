@@ -12,13 +12,14 @@ from sonoprism.audio.source import Progress, Source
 from sonoprism.errors import AudioError, OutputError, naming
 from sonoprism.outputs.destination import Destination
 from sonoprism.outputs.labels import write_audacity, write_rttm
-from sonoprism.outputs.manifest import Manifest, Outputs, file_digest, manifest_turns
+from sonoprism.outputs.loudness import check_loudness
+from sonoprism.outputs.manifest import Input, Manifest, Outputs, file_digest, manifest_turns
 from sonoprism.outputs.names import Names, Task
 from sonoprism.outputs.ownership import Paths, Protected
 from sonoprism.outputs.plan import Plan, plan_enhancement, plan_separation
-from sonoprism.outputs.sound import write_sounds
+from sonoprism.outputs.sound import write_levelled, write_sounds
 from sonoprism.outputs.values import Rendering, all_notices
-from sonoprism.publishing import staging
+from sonoprism.publishing import Stage, staging
 from sonoprism.report.page import require_report
 from sonoprism.versions import RESULT
 
@@ -37,21 +38,17 @@ class FileJob:
     overwrite: bool = False
     protect: Paths = ()  # other inputs, which no output may replace
     progress: Progress | None = None  # called once the pieces are read. If it raises, no file is left behind
+    loudness: float | None = None  # LUFS, for each track
 
     def run(self, task: Task, model: str | None, settings: Mapping[str, Any], produce: Produce) -> Outputs:
         """Write what `produce` gives, unless the outputs of this input and these settings are there.
 
         `settings` is whatever decides the output besides the input. It goes into the JSON.
         """
-        names = self._names(task)
-        destination = self._destination(names, settings)
+        names = self.names(task)
         report = [names.report] * self.report
-        if finished := destination.finished(report):  # before the lock, which a read-only folder refuses
-            return finished
-        with staging(self.folder, names.manifest) as stage:
-            destination = replace(destination)  # another run may have ended since the manifest was read
-            if finished := destination.finished(report):
-                return finished
+
+        def write(stage: Stage, destination: Destination) -> Outputs:
             # Turns are corrected where they were written, and given back with --turns.
             given = [name for name in names.turns if self.folder / name in destination.inputs]
             extras = [name for name in names.turns if name not in given] + report
@@ -60,10 +57,11 @@ class FileJob:
             plan = self._plan(names, source, renderings)
             destination.check(plan.files)
             heartbeat = partial(self.progress or (lambda *_: None), source.seconds, source.seconds)
-            samples, gain = write_sounds(stage.path, plan.groups, self.format, heartbeat)
+            samples, gain, off_target = self._write_sounds(stage.path, plan, heartbeat)
             _write_turns(stage.path, names, plan)
             manifest = self._describe(destination, model, source, renderings, plan, samples, gain)
             manifest["files"] += extras
+            manifest["notices"] += off_target
             if self.report:
                 from sonoprism.report.listening import write_report
 
@@ -71,11 +69,37 @@ class FileJob:
             notices = [f"{self.folder / name} is an input, so it was not written again" for name in given]
             return destination.publish(stage, manifest, notices)
 
-    def _names(self, task: Task) -> Names:
+        sound = {"format": self.format, "residual": self.residual, "loudness": self.loudness}
+        return self.unless_finished(names, {**settings, **sound}, report, write)
+
+    def unless_finished(
+        self,
+        names: Names,
+        settings: Mapping[str, Any],
+        wanted: Sequence[str],
+        write: Callable[[Stage, Destination], Outputs],
+    ) -> Outputs:
+        """The earlier outputs, if they are of this job and include the files `wanted`; else `write`'s."""
+        destination = self._destination(names, settings)
+        if finished := destination.finished(wanted):  # before the lock, which a read-only folder refuses
+            return finished
+        with staging(self.folder, names.manifest) as stage:
+            destination = replace(destination)  # another run may have ended since the manifest was read
+            return destination.finished(wanted) or write(stage, destination)
+
+    def _write_sounds(
+        self, folder: Path, plan: Plan, heartbeat: Callable[[], None]
+    ) -> tuple[int, float, list[str]]:
+        if self.loudness is None:
+            return *write_sounds(folder, plan.groups, self.format, heartbeat), []
+        return write_levelled(folder, plan.groups, self.format, heartbeat, plan.tracks, self.loudness)
+
+    def names(self, task: Task) -> Names:
         """Also checks the options, before any work."""
         from sonoprism.audio.writer import find_format
 
         find_format(self.format, 1)
+        check_loudness(self.loudness)
         if self.report:
             require_report()
         stem = self.stem or (self.path.stem if self.path else "audio")
@@ -90,7 +114,7 @@ class FileJob:
                 if self.path.exists() and not self.path.is_file():  # reading a pipe would drain it
                     raise AudioError("it is not a regular file")
                 digest = file_digest(self.path)
-        stored = json.loads(json.dumps({**settings, "format": self.format, "residual": self.residual}))
+        stored = json.loads(json.dumps(dict(settings)))
         inputs = Protected(self.protect, [self.path] if self.path else [])
         return Destination(self.folder / names.manifest, digest, stored, self.overwrite, inputs)
 
@@ -117,15 +141,9 @@ class FileJob:
         rate = renderings[0].rate
         return {
             "sonoprism_format": RESULT.version,
-            "input": {
-                "path": self.path.name if self.path else None,
-                "sha256": destination.input_sha256,
-                "sample_rate": source.recording.rate,
-                "channels": source.recording.channels,
-                "samples": source.survey.samples,
-            },
+            "input": describe_input(self.path, destination, source),
             "settings": destination.settings,
-            "model": model if model is None or "://" in model else Path(model).name,
+            "model": public_name(model),
             "sample_rate": find_format(self.format, 1).nearest_rate(rate),
             "seconds": samples / rate,
             "gain_db": round(20 * log10(gain), 3),
@@ -133,6 +151,21 @@ class FileJob:
             "notices": all_notices(source.notices, renderings),
             "files": plan.files,
         }
+
+
+def describe_input(path: Path | None, destination: Destination, source: Source) -> Input:
+    return {
+        "path": path.name if path else None,
+        "sha256": destination.input_sha256,
+        "sample_rate": source.recording.rate,
+        "channels": source.recording.channels,
+        "samples": source.survey.samples,
+    }
+
+
+def public_name(model: str | None) -> str | None:
+    """A model's name, with no folder of the user's."""
+    return model if model is None or "://" in model else Path(model).name
 
 
 def _write_turns(folder: Path, names: Names, plan: Plan) -> None:

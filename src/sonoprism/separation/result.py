@@ -38,6 +38,7 @@ class Result:
         stem: str = "audio",
         *,
         format: str = "wav",
+        loudness: float | None = None,
         overwrite: bool = False,
     ) -> list[Path]:
         """Write what the command would for an input named `stem`. Gives the paths of the RTTM and sound."""
@@ -47,7 +48,7 @@ class Result:
             recording = replace(source.recording, layout=self.layout, notices=lambda: self.notices)
             return replace(source, recording=recording), self._renderings()
 
-        outputs = FileJob(None, Path(folder), stem, format, overwrite=overwrite).run(
+        outputs = FileJob(None, Path(folder), stem, format, overwrite=overwrite, loudness=loudness).run(
             self.task, None, {}, produce
         )
         return [path for path in outputs.files if path.suffix == ".rttm"] + outputs.tracks

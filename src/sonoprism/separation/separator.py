@@ -11,7 +11,7 @@ import numpy as np
 from sonoprism.audio.source import Progress, Source
 from sonoprism.checkpoint import DEFAULT_SEPARATOR, load_voiceprint
 from sonoprism.devices import using_threads
-from sonoprism.errors import AudioError
+from sonoprism.errors import AudioError, SonoprismError
 from sonoprism.model.config import VoiceprintConfig
 from sonoprism.model.voiceprint import Voiceprint
 from sonoprism.outputs import Outputs, Protected
@@ -149,6 +149,7 @@ class Separator(Pipeline):
         stream: int | None = None,
         stem: str | None = None,
         format: str = "wav",
+        loudness: float | None = None,
         residual: bool = False,
         report: bool = False,
         overwrite: bool = False,
@@ -160,6 +161,8 @@ class Separator(Pipeline):
         wanted = Separating(speakers, voices or {}, turns, gate, raw)
         if raw and format != "wav":
             raise AudioError("raw output is always float WAV")
+        if raw and loudness is not None:
+            raise SonoprismError("raw gives the network's own output, so it takes no loudness")
         given, known = _given_turns(turns, path), self._known_voices(wanted.voices)
         inputs = Protected(
             protect, [Path(file) for file in (turns, *wanted.voices.values()) if is_path(file)]
@@ -169,7 +172,9 @@ class Separator(Pipeline):
             source = reading.open(path, progress)
             return source, self._render(source, channel, wanted, known, given, progress, scratch)
 
-        job = FileJob(Path(path), Path(folder), stem, format, residual, report, overwrite, inputs, progress)
+        job = FileJob(
+            Path(path), Path(folder), stem, format, residual, report, overwrite, inputs, progress, loudness
+        )
         return job.run("separate", self.name, self._settings(reading, wanted), produce)
 
     def _listen(
@@ -293,5 +298,8 @@ def _parts(rendering: Rendering) -> Iterator[Separation]:
     for mixture, sources in rendering.pieces:
         start, end = samples / rendering.rate, (samples := samples + sources.shape[1]) / rendering.rate
         within = np.flatnonzero((spans[:, 0] < end) & (spans[:, 1] > start))
-        turns, names = [turn_within(rendering.turns[i], start, end) for i in within], list(rendering.names)
+        turns, names = (
+            [turn_within(rendering.turns[i], start, end) for i in within.tolist()],
+            list(rendering.names),
+        )
         yield Separation(sources, rendering.rate, mixture, turns, names, notices=list(rendering.notices))
