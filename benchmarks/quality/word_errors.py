@@ -1,80 +1,112 @@
-"""Whisper-tiny's word error rate on mixtures, beside that on the separated tracks.
+"""The cpWER of `sonoprism transcribe`, beside that of the same Whisper on the recording as it is.
 
-    pip install jiwer transformers
-    python benchmarks/quality/word_errors.py SETS/test-16k
+    python benchmarks/quality/word_errors.py CORPUS --asr tiny
 
-The sets have no human transcripts. Each reference is Whisper-tiny's own transcript of the clean source
-(model-labelled), so the rate counts the words that overlap changes, and clean speech would score 0%.
+CORPUS has speech/<split>/<speaker>/<utterance>.flac, and transcripts.txt with LibriSpeech's words for each.
+cpWER joins each speaker's words, and pairs speakers with references in the way that gives the fewest errors.
 """
 
 import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
 from pathlib import Path
 
-import jiwer
 import numpy as np
-import torch
-from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
+from scipy.optimize import linear_sum_assignment
 
-from sonoprism import Separator
-from sonoprism.audio import resample
-from sonoprism.data.reading import read_clip
-from sonoprism.evaluate import load_scoring_set
-from sonoprism.metrics import match_tracks
-
-WHISPER, WHISPER_RATE = "openai/whisper-tiny", 16000
-MAX_TOKENS = 48  # well above 6 s of speech; it stops a transcript that loops from swamping the rest
+from sonoprism.audio import read_audio, write_audio
+from sonoprism.hub import fetch_file
+from sonoprism.transcribe.passages import RATE
+from sonoprism.transcribe.segments import text_of
 
 
-def load_transcriber():
-    logging.set_verbosity_error()
-    processor = WhisperProcessor.from_pretrained(WHISPER)
-    model = WhisperForConditionalGeneration.from_pretrained(WHISPER)
-
-    @torch.inference_mode()
-    def transcribe(clips, rate):
-        clips = list(resample(clips, rate, WHISPER_RATE))
-        inputs = processor(clips, sampling_rate=WHISPER_RATE, return_tensors="pt", return_attention_mask=True)
-        tokens = model.generate(**inputs, language="en", task="transcribe", max_new_tokens=MAX_TOKENS)
-        texts = processor.batch_decode(tokens, skip_special_tokens=True)
-        return [processor.tokenizer.normalize(text) for text in texts]
-
-    return transcribe
+def edit_distance(reference, hypothesis):
+    row = list(range(len(hypothesis) + 1))
+    for word in reference:
+        above, row = row, [row[0] + 1]
+        for index, heard in enumerate(hypothesis):
+            row.append(min(above[index] + (word != heard), above[index + 1] + 1, row[-1] + 1))
+    return row[-1]
 
 
-def errors_and_words(reference, hypothesis):
-    edits = jiwer.process_words(reference, hypothesis)
-    return edits.substitutions + edits.deletions + edits.insertions, len(reference.split())
+def cp_errors(references, hypotheses):
+    """Each is a list with the words of each speaker. One with no partner is compared with no words."""
+    size = max(len(references), len(hypotheses))
+    references, hypotheses = ([*texts, *[[]] * (size - len(texts))] for texts in (references, hypotheses))
+    errors = np.array([[edit_distance(said, heard) for heard in hypotheses] for said in references])
+    return int(errors[linear_sum_assignment(errors)].sum())
+
+
+def make_set(corpus, split, talkers, items, folder):
+    """Whole utterances that start together, within 5 dB of each other. Gives each file's references."""
+    words = dict(line.split(" ", 1) for line in (corpus / "transcripts.txt").read_text().splitlines())
+    people = [sorted(person.glob("*.flac")) for person in sorted((corpus / "speech" / split).iterdir())]
+    random, references = np.random.default_rng(talkers), {}
+    unused = [[own[i] for i in random.permutation(len(own))] for own in people]
+    folder.mkdir(parents=True)
+    for item in range(items):
+        first = item % len(people)
+        others = random.choice(np.delete(np.arange(len(people)), first), talkers - 1, replace=False)
+        files = [(unused[person] or people[person][:]).pop() for person in (first, *others)]
+        voices = [read_audio(file)[0][0] for file in files]
+        mixture = np.zeros(max(map(len, voices)), np.float32)
+        for voice in voices:
+            mixture[: len(voice)] += voice * 0.05 / voice.std() * 10 ** (random.uniform(-2.5, 2.5) / 20)
+        write_audio(folder / f"{item}.wav", mixture[None], RATE)
+        references[folder / f"{item}.wav"] = [words[file.stem] for file in files]
+    return references
+
+
+def load_normaliser():
+    """Whisper's own, which makes "MISTER" and "Mr." or "TEN" and "10" the same."""
+    from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
+
+    spellings = json.loads(fetch_file("openai/whisper-tiny", "normalizer.json").read_text())
+    normalise = EnglishTextNormalizer(spellings)
+    return lambda texts: [normalise(text).split() for text in texts]
+
+
+def said_by_each(path):
+    transcript = json.loads(path.read_text())
+    segments = transcript["segments"]
+    return [" ".join(s["text"] for s in segments if s["speaker"] == name) for name in transcript["speakers"]]
 
 
 def main():
+    from sonoprism.transcribe.whisper import Whisper
+
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--model", default="separator")
-    parser.add_argument("--items", type=int, default=50)
-    arguments = parser.parse_args()
-    separator, transcribe = Separator.load(arguments.model), load_transcriber()
-    counts = {
-        "Mixture, against each talker": [],
-        "Mixture, against the talker it follows best": [],
-        "Tracks": [],
-    }
-    each, best, separated = counts.values()
-    items = load_scoring_set(arguments.data).manifest.items[: arguments.items]
-    for item in items:
-        mixture, sources = read_clip(item.mixture), np.stack([read_clip(path) for path in item.sources])
-        tracks = separator.separate(mixture, sample_rate=item.sample_rate).sources
-        clips = np.vstack([mixture, sources, tracks[match_tracks(tracks, sources)]])
-        mixed, *texts = transcribe(clips, item.sample_rate)
-        references, hypotheses = texts[: len(sources)], texts[len(sources) :]
-        against_mixture = [errors_and_words(reference, mixed) for reference in references]
-        each += against_mixture
-        best.append(min(against_mixture, key=lambda count: count[0] / max(count[1], 1)))
-        separated += map(errors_and_words, references, hypotheses)
-    print("| Whisper-tiny hears | Word error rate | Reference words |\n| --- | --- | --- |")
-    for name, pairs in counts.items():
-        errors, words = np.sum(pairs, axis=0)
-        print(f"| {name} | {errors / words:.0%} | {words} |")
-    print(f"\n{len(items)} mixtures")
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--asr", default="tiny")
+    parser.add_argument("--items", type=int, default=36)
+    parser.add_argument("--talkers", type=int, nargs="+", default=[1, 2])
+    arguments, options = parser.parse_known_args()  # the rest go to the command
+    whisper, normalised = Whisper(arguments.asr), load_normaliser()
+    print("| Talkers | Words | Whisper alone | `transcribe` | People counted right | Seconds |")
+    print("| --- " * 6 + "|")
+    for talkers in arguments.talkers:
+        with tempfile.TemporaryDirectory() as name:
+            sounds, out = Path(name, "in"), Path(name, "out")
+            references = make_set(arguments.corpus, arguments.split, talkers, arguments.items, sounds)
+            command = [sys.executable, "-m", "sonoprism", "transcribe", sounds, "-o", out, "--language", "en"]
+            started = time.perf_counter()
+            subprocess.run(
+                [*command, "--asr", arguments.asr, *options], check=True, stdout=subprocess.DEVNULL
+            )
+            seconds, counts = time.perf_counter() - started, []
+            for path, texts in references.items():
+                said = normalised(texts)
+                alone = normalised([text_of(whisper.hear(read_audio(path)[0][0], "en")[0])])
+                ours = normalised(said_by_each(out / f"{path.stem}.transcript.json"))
+                errors = cp_errors(said, alone), cp_errors(said, ours)
+                counts.append([sum(map(len, said)), *errors, len(ours) == talkers])
+        words, alone, ours, right = np.sum(counts, axis=0)
+        rates = f"{alone / words:.1%} | {ours / words:.1%}"
+        print(f"| {talkers} | {words} | {rates} | {right} of {len(counts)} | {seconds:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,19 @@ if TYPE_CHECKING:
     from sonoprism.separation.enhancer import Enhancer
     from sonoprism.separation.result import Enhancement, Separation
     from sonoprism.separation.separator import Separator
+    from sonoprism.transcribe.transcriber import Transcriber
+    from sonoprism.transcribe.transcript import Transcript
 
-__all__ = ["Conversation", "Enhancement", "Enhancer", "Separation", "Separator", "SonoprismError"]
+__all__ = [
+    "Conversation",
+    "Enhancement",
+    "Enhancer",
+    "Separation",
+    "Separator",
+    "SonoprismError",
+    "Transcriber",
+    "Transcript",
+]
 
 # Each name is imported on first use, so that importing the package does not import torch.
 _MODULES = {
@@ -20,6 +31,8 @@ _MODULES = {
     "Separation": "separation.result",
     "Separator": "separation.separator",
     "SonoprismError": "errors",
+    "Transcriber": "transcribe.transcriber",
+    "Transcript": "transcribe.transcript",
 }
 
 

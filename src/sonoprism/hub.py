@@ -1,5 +1,8 @@
 """One file from Hugging Face, with each way that it can fail put in a line. The client is imported on use."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 from sonoprism.errors import ModelError
@@ -22,6 +25,21 @@ class GatedError(DownloadError):
 
 class MissingFileError(DownloadError):
     """The repository is there, and the file is not."""
+
+
+@contextmanager
+def quiet(library: str) -> Iterator[None]:
+    """Hold back the advice and the bars of transformers or diffusers, and then restore their settings."""
+    logging = import_module(f"{library}.utils.logging")
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity(logging.CRITICAL)
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
 
 
 def fetch_file(

@@ -12,6 +12,7 @@ from sonoprism.cli.export import export
 from sonoprism.cli.separate import separate
 from sonoprism.cli.serve import serve
 from sonoprism.cli.train import train
+from sonoprism.cli.transcribe import transcribe
 from sonoprism.errors import SonoprismError
 
 app = typer.Typer(
@@ -43,6 +44,7 @@ def root(
 
 app.command()(separate)
 app.command()(enhance)
+app.command()(transcribe)
 app.command()(serve)
 app.command()(evaluate)
 app.command()(train)

@@ -1,5 +1,6 @@
 """The options, and the loop over files, that `separate` and `enhance` share."""
 
+import atexit
 import errno
 import gc
 import re
@@ -134,6 +135,8 @@ def never_collected() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        if "triton" in sys.modules:  # at exit, it prints a page about the objects that were never freed
+            atexit.register(gc.unfreeze)
         gc.enable()
 
 

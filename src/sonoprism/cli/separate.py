@@ -50,6 +50,21 @@ def parse_voices(texts: list[str]) -> dict[str, Path]:
     return voices
 
 
+def with_own_turns(process: Callable[..., Any], turns: Path | None, inputs: list[Path]) -> Callable[..., Any]:
+    """In a batch, no recording takes another's turns."""
+    from sonoprism.outputs.labels import read_turns, turns_of
+
+    if turns is None or (len(inputs) == 1 and not inputs[0].is_dir()):
+        return process
+    labels = read_turns(turns)
+
+    def checked(path: Path, **options: Any) -> Any:
+        turns_of(labels, path.stem, strict=True)
+        return process(path, **options)
+
+    return checked
+
+
 def separate(
     inputs: batch.Inputs,
     output: batch.Folder,
@@ -83,18 +98,9 @@ def separate(
 
     def load() -> Callable[..., Any]:
         from sonoprism import Separator
-        from sonoprism.outputs.labels import read_turns, turns_of
 
         separator = Separator.load(model, engine=engine, device=device, precision=precision, threads=threads)
-        if turns is None or (len(inputs) == 1 and not inputs[0].is_dir()):
-            return separator.separate_file
-        labels = read_turns(turns)
-
-        def with_own_turns(path: Path, **options: Any) -> Any:
-            turns_of(labels, path.stem, strict=True)  # in a batch, no recording takes another's turns
-            return separator.separate_file(path, **options)
-
-        return with_own_turns
+        return with_own_turns(separator.separate_file, turns, inputs)
 
     options: dict[str, Any] = {
         "speakers": speakers,

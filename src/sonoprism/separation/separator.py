@@ -72,7 +72,7 @@ class Separator(Pipeline):
         bar = Pass(progress, source.seconds)
         conversation = self._listen(source, channel, Count.of(speakers), known, given, folder, bar)
         bar.reached(source.seconds)
-        return replace(conversation, model=self.name, settings=self._settings(reading, wanted))
+        return replace(conversation, model=self.name, settings=self.call_settings(reading, wanted))
 
     def separate(
         self,
@@ -175,7 +175,7 @@ class Separator(Pipeline):
         job = FileJob(
             Path(path), Path(folder), stem, format, residual, report, overwrite, inputs, progress, loudness
         )
-        return job.run("separate", self.name, self._settings(reading, wanted), produce)
+        return job.run("separate", self.name, self.call_settings(reading, wanted), produce)
 
     def _listen(
         self,
@@ -263,7 +263,7 @@ class Separator(Pipeline):
     def _known_voices(self, samples: Mapping[str, Any]) -> Voices:
         return self._samples.embed(samples, self.listen, self.voiceprint)
 
-    def _settings(self, reading: Reading, wanted: Separating) -> dict[str, Any]:
+    def call_settings(self, reading: Reading, wanted: Separating) -> dict[str, Any]:
         return {
             **self.settings(),
             **reading.settings(),
