@@ -48,7 +48,7 @@ class Maker:
         return [(who, 0, talker.say(1.3 * seconds)) for who, talker in enumerate(self.talkers(2))], seconds
 
     def meetings(self, index):
-        """Turns are shorter than a podcast's, some people say little, and a fifth of the time is shared."""
+        """Turns are shorter than a podcast's, some people say little, and they often talk at once."""
         talkers, turns, now = self.talkers(2 + index % 3), [], 0
         free, keenness = [0] * len(talkers), self.random.dirichlet([2] * len(talkers))
         while now < 30 * RATE:
@@ -56,8 +56,22 @@ class Maker:
             speech = talkers[who].say(np.clip(self.random.lognormal(0.7, 0.9), 0.5, 10))
             turns.append((who, start := max(now, free[who]), speech))
             free[who] = start + len(speech)
-            now = max(start + RATE // 4, free[who] + int(self.random.normal(-0.2, 1.2) * RATE))
+            now = max(start + RATE // 4, free[who] + int(self.random.normal(-0.5, 1.4) * RATE))
         return turns, 30
+
+    def from_afar(self, voices, noise):
+        """One room and one microphone for everyone, with a rumble as from a table or an air duct."""
+        echo, samples = self.random.uniform(0.3, 0.7), voices.shape[1]
+        rooms = [self.tools["room"](echo, self.random) for _ in voices]
+        rooms = [np.r_[1, room[1:] * self.random.uniform(0.5, 2.5)] / 1.5 for room in rooms]
+        voices = np.stack([fftconvolve(*pair)[:samples] for pair in zip(voices, rooms, strict=True)])
+        hertz = np.fft.rfftfreq(samples, 1 / RATE)
+        decibels = self.random.normal([-3, 0, 0, 0, -4, -10], 4)
+        microphone = 10 ** (np.interp(hertz, [0, 200, 600, 1500, 3500, 8000], decibels) / 20)
+        voices = np.fft.irfft(np.fft.rfft(voices) * microphone, samples)
+        rumble = np.fft.irfft(np.fft.rfft(self.random.randn(samples)) / (1 + (hertz / 50) ** 3), samples)
+        levels = voices.sum(0).std() * 10 ** (self.random.uniform([-28, -25], [-10, 5]) / 20)
+        return voices, noise / noise.std() * levels[0] + rumble / rumble.std() * levels[1]
 
     def write(self, kind, index, folder):
         turns, seconds = getattr(self, kind)(index)
@@ -67,20 +81,14 @@ class Maker:
         voices = np.zeros((len(people), samples))
         for who, start, speech in turns:
             voices[people.index(who), start : start + len(speech)] = speech
-        far, noise_db = kind == "meetings", 35
-        if far:
-            echo, noise_db = self.random.uniform(0.3, 0.7), self.random.uniform(12, 28)
-            rooms = [self.tools["room"](echo, self.random) for _ in voices]
-            rooms = [np.r_[1, room[1:] * self.random.uniform(1, 2.5)] / 1.5 for room in rooms]
-            voices = np.stack([fftconvolve(*pair)[:samples] for pair in zip(voices, rooms, strict=True)])
-        voices *= 0.04 * 10 ** (self.random.uniform(-1, 1, (len(voices), 1)) * (6 if far else 2.5) / 20)
-        noise = np.resize(self.tools["read"](self.random.choice(self.noises)), samples)
+        far = kind == "meetings"
+        voices *= 0.04 * 10 ** (self.random.uniform(-1, 1, (len(voices), 1)) * (8 if far else 2.5) / 20)
+        noise = 0.04 * np.resize(self.tools["read"](self.random.choice(self.noises)), samples)
+        voices, noise = self.from_afar(voices, noise) if far else (voices, noise * 10 ** (-35 / 20))
         name = f"{index:02}-of-{len(voices)}"
         for part in "mix", "rttm", f"voices/{name}":
             (folder / part).mkdir(parents=True, exist_ok=True)
-        write_audio(
-            folder / "mix" / f"{name}.wav", voices.sum(0) + 0.04 * 10 ** (-noise_db / 20) * noise, RATE
-        )
+        write_audio(folder / "mix" / f"{name}.wav", voices.sum(0) + noise, RATE)
         for who, voice in enumerate(voices, 1):
             write_audio(folder / "voices" / name / f"{who}.wav", voice, RATE)
         lines = [

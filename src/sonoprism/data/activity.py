@@ -34,8 +34,8 @@ def draw_activity(rng: Generator, mixing: Mixing, tracks: int) -> np.ndarray:
     elif kind == 3:
         active[1:] = False
         for track in active[1:]:
-            for start in rng.integers(STEPS - SHORTEST // 2, size=rng.integers(1, 3)):
-                track[start : start + rng.integers(SHORTEST // 2, 3 * SHORTEST // 2)] = True
+            for at in rng.integers(STEPS - SHORTEST // 2, size=rng.integers(1, 3)):
+                track[at : at + rng.integers(SHORTEST // 2, 3 * SHORTEST // 2)] = True
     return active
 
 

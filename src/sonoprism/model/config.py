@@ -51,7 +51,7 @@ class ModelConfig(BaseModel):
     eps: PositiveFloat = 1e-5
 
     # Widths of the ConvSwiGLUs before and after attention. With one width, only the latter exists.
-    hidden: tuple[PositiveInt] | tuple[PositiveInt, PositiveInt] = (384, 384)
+    hidden: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=2)] = (384, 384)
     kernel: PositiveInt = 4
     stride: PositiveInt = 1
     depthwise: bool = False
@@ -116,7 +116,7 @@ class Thresholds(BaseModel):
     same_person: float = 0.65  # two clusters that are more alike are merged
     known_voice: float = 0.5  # a sample that is less like everyone matches nobody
     sure: float = 0.1  # a turn whose person leads the next by less is in doubt
-    noise_seconds: PositiveFloat = 0.8  # the mean embedding of this much speech is half noise
+    noise_seconds: PositiveFloat = 0.95  # the mean embedding of this much speech is half noise
     continuity: NonNegativeFloat = (
         0.15  # the evidence that speech which goes on in one stream is one person's
     )

@@ -65,7 +65,7 @@ def _merge(
     segments: Segments, labels: Indices, links: Links, count: Count, thresholds: Thresholds
 ) -> np.ndarray:
     """Merge the most alike pair until none is alike enough. Gives the mean embeddings of the people."""
-    sums, seconds = totals(segments, labels, labels.max() + 1)
+    sums, seconds = totals(segments, labels, int(labels.max()) + 1)
     ties = np.zeros((len(sums), len(sums)))
     np.add.at(ties, (labels[:, None], labels[links.earlier]), links.affinity)
     ties += ties.T
@@ -92,7 +92,7 @@ def _merge(
 
 def _fill(segments: Segments, labels: Indices, fewest: int, seeds: Indices) -> Indices:
     """Until there are enough people, the part of a person that is least like the rest becomes another."""
-    while (people := labels.max() + 1) < fewest:
+    while (people := int(labels.max()) + 1) < fewest:
         parts, members = np.unique(seeds * people + labels, return_inverse=True)
         sums, seconds = totals(segments, members, len(parts))
         whole = totals(segments, labels, people)[0][parts % people]

@@ -89,7 +89,8 @@ class Learner:
     @torch.no_grad()
     def validate(self, examples: Examples, count: int) -> dict[str, float]:
         """Mean scores of the averaged network. The ranks split the items, so each counts once."""
-        own, network = [], self.averaged
+        network: nn.Module = self.averaged
+        own = []
         if isinstance(network, TFLocoformer) and self.recipe.engine == "fast":
             network = tune(network)
         for index in range(self.cluster.rank, count, self.cluster.ranks):
