@@ -11,11 +11,12 @@ from typing import Literal
 
 from sonoprism.errors import SonoprismError
 
-type Task = Literal["separate", "enhance", "transcribe"]
+type Task = Literal["separate", "enhance", "transcribe", "debleed"]
 
 LONGEST_FILE_NAME = 255  # bytes, on ext4, APFS and, at the least, NTFS
 LONGEST_NAME = 120  # bytes of a person's name, which leaves room for the recording's
 FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]')  # by some file system
+MARKS = {"enhance": "enhanced", "debleed": "debled"}  # in the names of the tasks that write one sound file
 RESERVED = ("residual", "enhanced", "enhanced_residual")  # the endings of other outputs
 
 
@@ -29,8 +30,8 @@ class Names:
         return fitted(self.stem, f"_{label}.{self.format}")
 
     def beside(self, suffix: str) -> str:
-        """Those of `enhance` have a mark, so that a recording can be separated in the same folder."""
-        return fitted(self.stem, f".enhanced{suffix}" if self.task == "enhance" else suffix)
+        """Some tasks' have a mark, so that a recording can be separated in the same folder."""
+        return fitted(self.stem, f".{MARKS[self.task]}{suffix}" if self.task in MARKS else suffix)
 
     @property
     def manifest(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sonoprism.audio import Audio
 from sonoprism.outputs.manifest import Track, turn_entries
-from sonoprism.outputs.names import Names, channel_prefixes, rttm_name, track_labels
+from sonoprism.outputs.names import MARKS, Names, channel_prefixes, rttm_name, track_labels
 from sonoprism.outputs.sound import Sounds
 from sonoprism.outputs.values import Rendering
 
@@ -52,11 +52,17 @@ def plan_separation(
     return Plan(groups, tracks)
 
 
+def single_files(names: Names, residual: bool) -> list[str]:
+    """The sound files of a task that keeps its input's channels in one."""
+    mark = MARKS[names.task]
+    return [names.sound(mark), *[names.sound(f"{mark}_residual")] * residual]
+
+
 def plan_enhancement(
     names: Names, rendering: Rendering, residual: bool, timecode: int | None, layout: str | None
 ) -> Plan:
     """One file with all the channels."""
-    files = [names.sound("enhanced"), *[names.sound("enhanced_residual")] * residual]
+    files = single_files(names, residual)
     blocks = (
         np.stack([speech, mixture - speech]) if residual else speech[None]
         for mixture, speech in rendering.pieces

@@ -16,7 +16,7 @@ from sonoprism.outputs.loudness import check_loudness
 from sonoprism.outputs.manifest import Input, Manifest, Outputs, file_digest, manifest_turns
 from sonoprism.outputs.names import Names, Task
 from sonoprism.outputs.ownership import Paths, Protected
-from sonoprism.outputs.plan import Plan, plan_enhancement, plan_separation
+from sonoprism.outputs.plan import Plan, plan_enhancement, plan_separation, single_files
 from sonoprism.outputs.sound import write_levelled, write_sounds
 from sonoprism.outputs.values import Rendering, all_notices
 from sonoprism.publishing import Stage, staging
@@ -69,8 +69,17 @@ class FileJob:
             notices = [f"{self.folder / name} is an input, so it was not written again" for name in given]
             return destination.publish(stage, manifest, notices)
 
-        sound = {"format": self.format, "residual": self.residual, "loudness": self.loudness}
-        return self.unless_finished(names, {**settings, **sound}, report, write)
+        return self.unless_finished(names, self._with_sound(settings), report, write)
+
+    def check(self, task: Task, settings: Mapping[str, Any]) -> None:
+        """Raises if `run` would find its one sound file's place taken: for jobs that share their work."""
+        names = self.names(task)
+        destination = self._destination(names, self._with_sound(settings))
+        if not destination.finished([]):
+            destination.check(single_files(names, self.residual))
+
+    def _with_sound(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {**settings, "format": self.format, "residual": self.residual, "loudness": self.loudness}
 
     def unless_finished(
         self,
