@@ -23,8 +23,8 @@ from sonoprism.separation.activity import Detect
 from sonoprism.separation.conversation import Conversation, count_people
 from sonoprism.separation.detector import Detector
 from sonoprism.separation.files import FileJob
+from sonoprism.separation.following import Follower, Tracking, turn_within
 from sonoprism.separation.hearing import Listener, spooled
-from sonoprism.separation.live import Follower, Tracking, turn_within
 from sonoprism.separation.options import Channel, FilePath, Reading, Separating
 from sonoprism.separation.pipeline import Pipeline, weights_digest
 from sonoprism.separation.progress import Pass
