@@ -1,6 +1,7 @@
 """`Enhancer`: speech in noise in, speech out, with the channels kept."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 from math import inf
 from operator import itemgetter
@@ -17,6 +18,7 @@ from sonoprism.outputs.ownership import Paths
 from sonoprism.outputs.values import Piece, Rendering
 from sonoprism.separation.blocks import forked
 from sonoprism.separation.files import FileJob
+from sonoprism.separation.live import LiveEnhancer, Pace
 from sonoprism.separation.options import Channel, FilePath, Reading
 from sonoprism.separation.pipeline import Pipeline
 from sonoprism.separation.progress import Pass
@@ -30,6 +32,7 @@ class Enhancer(Pipeline):
     """
 
     default_model = DEFAULT_ENHANCER
+    pace = Pace(past=1.6, step=0.24, ahead=0.16, fade=0.04)  # of `live`
 
     def enhance(
         self,
@@ -65,7 +68,19 @@ class Enhancer(Pipeline):
         kept = _noise_kept(max_attenuation)
         source = Reading(sample_rate, start, duration, channel, stream).open(audio, progress, live=True)
         pieces, rate = self._render(source, channel, kept, progress).pieces, source.recording.rate
-        return (Enhancement(piece.sources, rate, piece.mixture, notices=source.notices) for piece in pieces)
+
+        def parts() -> Iterator[Enhancement]:
+            samples = 0
+            for mixture, speech in pieces:
+                yield Enhancement(speech, rate, mixture, start=samples / rate, notices=source.notices)
+                samples += speech.shape[1]
+
+        return parts()
+
+    def live(self, sample_rate: int, *, max_attenuation: float | None = None) -> LiveEnhancer:
+        """A stream to `push` blocks into as they happen. It gives them back within its `latency`."""
+        speech_in = partial(_speech_in, kept=_noise_kept(max_attenuation))
+        return LiveEnhancer(self._streams, sample_rate, self.pace, self.threads, speech_in)
 
     def enhance_file(
         self,
@@ -111,12 +126,18 @@ class Enhancer(Pipeline):
                 self._streams(map(itemgetter(slice(i, i + 1)), own), rate, source.live) for i, own in branches
             ]
             for parts in zip(*channels, strict=True):
-                mixture = np.concatenate([part.mixture for part in parts])
-                speech = np.stack([part.sources.sum(0) for part in parts])
-                Pass(progress, source.seconds).reached((samples := samples + speech.shape[1]) / rate)
-                yield Piece(mixture, speech + kept * (mixture - speech) if kept else speech)
+                piece = _speech_in(parts, kept)
+                Pass(progress, source.seconds).reached((samples := samples + piece.sources.shape[1]) / rate)
+                yield piece
 
         return Rendering(pieces(), rate, channel=one)
+
+
+def _speech_in(channels: Sequence[Piece], kept: float) -> Piece:
+    """The streams of each channel -> its speech, with the share `kept` of its noise."""
+    mixture = np.concatenate([piece.mixture for piece in channels])
+    speech = np.stack([piece.sources.sum(0) for piece in channels])
+    return Piece(mixture, speech + kept * (mixture - speech) if kept else speech)
 
 
 def _noise_kept(max_attenuation: float | None) -> float:

@@ -14,7 +14,7 @@ from sonoprism.separation.progress import Pass
 from sonoprism.separation.render import gated, route
 from sonoprism.speakers import Count
 from sonoprism.speakers.clustering import find_people
-from sonoprism.speakers.frames import FRAMES_A_SECOND, Indices
+from sonoprism.speakers.frames import Indices, frames_in
 from sonoprism.speakers.people import People, by_first_speech
 from sonoprism.speakers.segments import Segments
 
@@ -44,24 +44,27 @@ class Follower:
         for piece in pieces:
             queue.push(np.concatenate(piece))
             while queue.samples > 2 * seconds * self.rate:
-                yield self._place(queue.peek(queue.samples), seconds * self.rate)
+                yield self.place(queue.peek(queue.samples), seconds * self.rate)
                 queue.drop(seconds * self.rate)
-        yield self._place(queue.peek(queue.samples), queue.samples)
+        yield self.place(queue.peek(queue.samples), queue.samples)
 
-    def _place(self, window: Audio, samples: int) -> tuple[Piece, list[Turn]]:
-        """The first `samples` of the mixture and its streams."""
-        heard = self.listener.hear(spooled([window]), self.rate, Pass())
-        segments = self.past + heard.segments if self.past else heard.segments
+    def place(self, window: Audio, samples: int, behind: int = 0) -> tuple[Piece, list[Turn]]:
+        """The next `samples` of the mixture and its streams. The window's first `behind` are already placed."""
+        first = frames_in(behind / self.rate)
+        heard = self.listener.hear(spooled([window]), self.rate, Pass(), first=first)
+        new = replace(heard.segments, starts=heard.segments.starts - first, ends=heard.segments.ends - first)
+        new = _within(new, 0, heard.shape[1])
+        shape = heard.shape[0], max(heard.shape[1] - first, 1)
+        segments = self.past + new if self.past else new
         thresholds = self.listener.voiceprint.config.thresholds
         labels = by_first_speech(segments, find_people(segments, Count(1, self.count.most), thresholds))
         tracks = np.r_[self.past_tracks, self._tracks_of(labels, segments)[labels[len(self.past_tracks) :]]]
-        people = People.of(segments, tracks, self.count.most, heard.shape, thresholds)
+        people = People.of(segments, tracks, self.count.most, shape, thresholds)
         turns, seconds = [turn for turn in people.turns if turn.end > 0], samples / self.rate
         owners = gated(people.owners, turns) if self.gate else people.owners
-        self._remember(segments, tracks, round(seconds * FRAMES_A_SECOND))
-        piece = Piece(
-            window[:1, :samples], route(window[1:, :samples], owners, self.count.most, 0, self.rate)
-        )
+        self._remember(segments, tracks, frames_in(seconds))
+        rows = window[:, behind : behind + samples]
+        piece = Piece(rows[:1], route(rows[1:], owners, self.count.most, 0, self.rate))
         return piece, [turn_within(turn, 0, seconds) for turn in turns if turn.start < seconds]
 
     def _tracks_of(self, labels: Indices, segments: Segments) -> Indices:
@@ -81,7 +84,15 @@ class Follower:
         for track in range(self.count.most):
             kept[np.flatnonzero(kept & (tracks == track))[:-REMEMBERED]] = False
         past, self.past_tracks = segments[kept], tracks[kept]
-        self.past = replace(past, starts=past.starts - frames, ends=(past.ends - frames).clip(max=0))
+        past = _within(past, None, frames)
+        self.past = replace(past, starts=past.starts - frames, ends=past.ends - frames)
+
+
+def _within(segments: Segments, first: int | None, last: int) -> Segments:
+    """Cut to these frames. Each keeps the embedding of its whole, and weighs what is left of it."""
+    starts, ends = segments.starts.clip(min=first), segments.ends.clip(max=last)
+    weights = segments.weights * (ends - starts) / (segments.ends - segments.starts)
+    return replace(segments, starts=starts, ends=ends, weights=weights)
 
 
 def turn_within(turn: Turn, start: float, end: float) -> Turn:

@@ -42,13 +42,23 @@ class Listener:
     threads: int | None
 
     def hear(
-        self, local: Spool, rate: int, bar: Pass, cuts: Sequence[int] = (), scratch: Path | None = None
+        self,
+        local: Spool,
+        rate: int,
+        bar: Pass,
+        cuts: Sequence[int] = (),
+        scratch: Path | None = None,
+        first: int = 0,
     ) -> Heard:
-        """`local` holds the mixture and then the streams. No segment crosses a frame in `cuts`."""
+        """`local` holds the mixture and then the streams. No segment crosses a frame in `cuts`.
+
+        Segments that are over by the frame `first` are left out.
+        """
         if rate != RATE:
             local = spooled(resampled(local.blocks(BLOCK), rate, RATE), scratch)
         activity = find_activity(local, self.detect, bar.part(0, 0.2).reached_frame)
         spans = cut_speech(activity, cuts)
+        spans = spans[spans.ends > first]
         embeddings = np.zeros((len(spans), self.voiceprint.config.size), np.float32)
         batches = clip_batches(spans, lambda start, end: local.read(start, end)[1:])
         for index, batch in enumerate(self._runner.map(self._embed, batches)):

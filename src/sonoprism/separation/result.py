@@ -29,6 +29,7 @@ class Result:
     sources: Audio  # (rows, samples)
     sample_rate: int
     mixture: Audio = field(repr=False)  # what the network was given, (channels, samples)
+    start: float = field(default=0.0, kw_only=True)  # of a part of a stream: the seconds before it
     notices: list[str] = field(default_factory=list, kw_only=True)
     layout: str | None = field(default=None, kw_only=True, repr=False)  # where the mixture's channels play
 
@@ -65,7 +66,9 @@ class Result:
         for start in range(0, sources.shape[1], step):
             yield Piece(mixture[:, start : start + step], sources[:, start : start + step])
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
+        if not self.sources.size:
+            return None  # a notebook then shows the text
         samples = NOTEBOOK_SECONDS * self.sample_rate
         parts = {
             name: audio[:2, :samples] for name, audio in ({"input": self.mixture} | self._parts()).items()

@@ -25,6 +25,7 @@ from sonoprism.separation.detector import Detector
 from sonoprism.separation.files import FileJob
 from sonoprism.separation.following import Follower, Tracking, turn_within
 from sonoprism.separation.hearing import Listener, spooled
+from sonoprism.separation.live import LiveSeparator, Pace
 from sonoprism.separation.options import Channel, FilePath, Reading, Separating
 from sonoprism.separation.pipeline import Pipeline, weights_digest
 from sonoprism.separation.progress import Pass
@@ -48,6 +49,7 @@ class Separator(Pipeline):
 
     default_model = DEFAULT_SEPARATOR
     tracking = Tracking()
+    pace = Pace(past=2.0, step=1.0, ahead=0.8, fade=0.8)  # of `live`
 
     def listen(
         self,
@@ -131,6 +133,14 @@ class Separator(Pipeline):
             yield from _parts(*self._render(source, channel, wanted, known, given, progress))
 
         return parts()
+
+    def live(self, sample_rate: int, *, speakers: Speakers = None, gate: bool = False) -> LiveSeparator:
+        """A stream to `push` blocks into as they happen. It gives their tracks within its `latency`.
+
+        It has as many tracks as `speakers` allows at most, or else as the network has.
+        """
+        follower = self._follower(sample_rate, speakers, gate)
+        return LiveSeparator(self._streams, self.pace, self.threads, follower)
 
     def separate_file(
         self,
@@ -235,13 +245,15 @@ class Separator(Pipeline):
     def _follow(
         self, source: Source, channel: int | None, wanted: Separating, progress: Progress | None
     ) -> Iterator[Separation]:
-        rate = source.recording.rate
-        count = Count.of(self.network.config.tracks if wanted.speakers is None else wanted.speakers)
+        rate, samples = source.recording.rate, 0
         pieces = self._streams(Pass(progress).counting(source.mono(channel), rate), rate, live=True)
-        for piece, turns in Follower(self._listener(), rate, count, wanted.gate).follow(
-            pieces, self.tracking
-        ):
-            yield Separation(piece.sources, rate, piece.mixture, turns)
+        for piece, turns in self._follower(rate, wanted.speakers, wanted.gate).follow(pieces, self.tracking):
+            yield Separation(piece.sources, rate, piece.mixture, turns, start=samples / rate)
+            samples += piece.sources.shape[1]
+
+    def _follower(self, rate: int, speakers: Speakers, gate: bool) -> Follower:
+        count = Count.of(self.network.config.tracks if speakers is None else speakers)
+        return Follower(self._listener(), rate, count, gate)
 
     @cached_property
     def voiceprint(self) -> Voiceprint:
@@ -302,4 +314,6 @@ def _parts(rendering: Rendering) -> Iterator[Separation]:
             [turn_within(rendering.turns[i], start, end) for i in within.tolist()],
             list(rendering.names),
         )
-        yield Separation(sources, rendering.rate, mixture, turns, names, notices=list(rendering.notices))
+        yield Separation(
+            sources, rendering.rate, mixture, turns, names, start=start, notices=list(rendering.notices)
+        )
