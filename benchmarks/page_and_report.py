@@ -15,6 +15,7 @@ import numpy as np
 from whole_command import SONOPRISM, timed
 
 from sonoprism.audio import read_audio, resample
+from sonoprism.audio.source import Source
 from sonoprism.audio.writer import AudioWriter
 from sonoprism.report.listening import write_report
 
@@ -39,7 +40,7 @@ def help_time(folder):
 
 def page_time(folder):
     sys.path.insert(0, str(ROOT / "tests"))
-    from browser_helpers import chromium, click, serving, upload, visit
+    from browser_helpers import chromium, press, serving, upload, visit
 
     with serving(folder) as server, chromium() as browser, visit(browser, server.url) as page:
         for seconds in (10, 300):
@@ -47,10 +48,8 @@ def page_time(folder):
             command = timed([*SONOPRISM, "separate", path, "-o", folder / "out"])[0]
             start = time.perf_counter()
             upload(page, path)
-            click(page, "Separate the voices")
-            page.wait_for_function(
-                "name => document.querySelector('.result h2')?.innerText == name", arg=path.name
-            )
+            press(page)
+            page.get_by_role("heading", name=path.name).wait_for()
             wall = time.perf_counter() - start
             print(f"{seconds} s: command {command:.1f} s, page {wall:.1f} s ({wall / command:.2f}x)")
 
@@ -67,16 +66,17 @@ def report_cost(folder):
             }
             for voice in ("reader", "digits")
         ]
+        source = Source.open(record(folder / "input.wav", "two_voices", seconds))
         description = {
-            "input": {"path": record(folder / "input.wav", "two_voices", seconds)},
-            "settings": {"start": 0, "duration": None, "channel": None, "input_rate": None},
+            "input": {"path": "input.wav"},
+            "settings": {},
             **{"model": "none", "seconds": seconds, "sample_rate": RATE, "gain_db": 0, "tracks": tracks},
         }
         start = time.process_time()
-        write_report(page := folder / "report.html", description)
+        write_report(page := folder / "report.html", description, source)
         spent = time.process_time() - start
         tracemalloc.start()
-        write_report(page, description)
+        write_report(page, description, source)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         print(

@@ -1,9 +1,11 @@
 """Chromium and Firefox, and a `sonoprism serve` of our own for them to visit."""
 
 import base64
+import gc
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -24,34 +26,53 @@ FIREFOX_SETTINGS = {
 }
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
-PATIENCE = 40  # seconds
+PATIENCE = 120  # seconds
 
 
 def program(variable, *names):
     found = os.environ.get(variable) or next(filter(None, map(shutil.which, names)), None)
     assert found, f"Install {names[0]}, or set {variable} to its path"
-    return found
+    return str(Path(found).resolve())
 
 
 @contextmanager
-def browsers():
+def chromium():
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright:
-        yield playwright
+    path = program("CHROMIUM", "chromium")
+    with (
+        sync_playwright() as tool,
+        tool.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS) as browser,
+    ):
+        yield browser
 
 
-def chromium(playwright):
-    return playwright.chromium.launch(executable_path=program("CHROMIUM", "chromium"), args=CHROMIUM_FLAGS)
+@contextmanager
+def firefox(folder):
+    """Through Mozilla's client, as Playwright needs a newer Firefox than Debian's. Saves to `folder`."""
+    from marionette_driver.marionette import Marionette
 
-
-def firefox(playwright):
-    """The system's own, which this channel drives through WebDriver BiDi."""
-    path = program("FIREFOX", "firefox", "firefox-esr")
-    return playwright.firefox.launch(
-        channel="moz-firefox", executable_path=path, firefox_user_prefs=FIREFOX_SETTINGS
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    settings = FIREFOX_SETTINGS | {"browser.download.folderList": 2, "browser.download.dir": str(folder)}
+    path = program("FIREFOX", "firefox-esr", "firefox")
+    driver = Marionette(
+        bin=path,
+        port=port,
+        headless=True,
+        prefs=settings,
+        workspace=str(folder),
+        gecko_log=str(folder / "log"),
     )
+    try:
+        driver.start_session()
+        driver.timeout.implicit = PATIENCE
+        yield driver
+    finally:
+        driver.cleanup()
+        driver.instance = None
+        gc.collect()  # its profile clears up on deletion, which fails if left until Python exits
 
 
 @contextmanager
@@ -99,8 +120,6 @@ def click(page, name, role="button"):
 
 
 def press(page):
-    """Start the job. The page takes a press within half a second of the last for a double click."""
-    page.wait_for_timeout(500)
     pane(page).locator(".start:not([aria-disabled=true])").click()
 
 

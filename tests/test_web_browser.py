@@ -5,6 +5,7 @@ import shutil
 import signal
 import zipfile
 from contextlib import ExitStack
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,6 @@ import pytest
 from browser_helpers import (
     DESKTOP,
     PHONE,
-    browsers,
     choose,
     chromium,
     click,
@@ -27,10 +27,13 @@ from browser_helpers import (
     visit,
     wait_until,
 )
+from marionette_driver.keys import Keys
+from PIL import Image
 from playwright.sync_api import expect
 from report_helpers import meeting, report_of
 from web_helpers import hub  # noqa: F401
 
+from sonoprism import Enhancer, Separator
 from sonoprism.audio import read_audio, write_audio
 from sonoprism.metrics import si_sdr
 from sonoprism.outputs.values import Turn
@@ -47,17 +50,18 @@ SHORT_AUDIT = """from sonoprism.cli import main
 from sonoprism.codec import audit
 audit.QUICK = audit.Effort("tiny", 4, 1, 4, 40, 2, 1, 1)
 main()"""
+SEVERAL_FILES = """from sonoprism.cli import main
+from sonoprism.web import form, task, tasks
+def names(run, clips):
+    return task.Result(" ".join(clip.upload.name for clip in clips), "", [])
+fields = [form.Recordings("clips", "Microphone", 4)]
+tasks.all_tasks = lambda *models: [task.Task("list", "List", "List them", "", fields, names)]
+main()"""
 
 
 @pytest.fixture(scope="module")
-def playwright():
-    with browsers() as playwright:
-        yield playwright
-
-
-@pytest.fixture(scope="module")
-def browser(playwright):
-    with chromium(playwright) as browser:
+def browser():
+    with chromium() as browser:
         yield browser
 
 
@@ -141,11 +145,6 @@ def cancel(page):
     expect(status(page).locator(".message")).to_have_text("Cancelled.")
 
 
-def change(page, button):
-    page.wait_for_timeout(500)
-    click(page, button)
-
-
 def sound_of(page, label):
     return read_audio(download(page, label).path())
 
@@ -157,7 +156,7 @@ def edit(page, path, old, new):
     pane(page).get_by_label("To", exact=True).fill(new)
 
 
-def main_path(page, tmp_path):
+def test_upload_separate_play_name_and_download(page, tmp_path):
     separate(page, shutil.copy(TWO, tmp_path / f"{AWKWARD}.flac"))
     expect(page.locator(".result h2")).to_have_text(f"{AWKWARD}.flac")
     expect(lanes(page)).to_have_text(["Original", "Voice 1", "Voice 2"])
@@ -170,17 +169,12 @@ def main_path(page, tmp_path):
     page.locator(".sp-turns button", has_text="Voice 1").last.click()
     assert hear(page, "Voice 1", after=0).endswith("_1.wav")
     page.get_by_label("Name of voice 2").fill("Zoë & {{7}}")
-    change(page, "Save names")
+    click(page, "Save names")
     expect(lanes(page)).to_have_text(["Original", "Voice 1", "Zoë & {{7}}"])
     page.reload()
     expect(lanes(page)).to_have_text(["Original", "Voice 1", "Zoë & {{7}}"])
     assert page.locator("img[src=x]").count() == 0
 
-
-def test_upload_separate_play_name_and_download(page, tmp_path):
-    from sonoprism import Separator
-
-    main_path(page, tmp_path)
     track = download(page, "Voice 1")
     assert track.suggested_filename == f"{AWKWARD_STEM}_1.wav"
     expected = Separator.load(QUICK[1]).separate(TWO).sources[0]
@@ -191,17 +185,37 @@ def test_upload_separate_play_name_and_download(page, tmp_path):
         assert archive.read(track.suggested_filename) == track.path().read_bytes()
 
 
-def test_the_main_path_in_firefox(playwright, server, tmp_path):
-    unemulated = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
-    with firefox(playwright) as browser, visit(browser, server.url, **DESKTOP, **unemulated) as page:
-        main_path(page, tmp_path)
-        link = page.get_by_role("link", name="Voice 1")
-        assert link.get_attribute("download") == f"{AWKWARD_STEM}_1.wav"
-        size = link.evaluate("async (link) => (await (await fetch(link.href)).blob()).size")
-        assert size > 4 * read_audio(TWO)[0].size
-        record(page, "Microphone")
-        finish(page)
-        expect(page.locator(".result h2")).to_contain_text("microphone")
+def test_the_main_path_in_firefox(server, tmp_path):
+    def find(selector):
+        return driver.find_element("css selector", f"#pane-separate {selector}")
+
+    def playing(ending):
+        script = "const audio = document.querySelector('html > audio'); return [audio.src, audio.currentTime]"
+        source, time = driver.execute_script(script)
+        return source.endswith(ending) and time > 1
+
+    with firefox(tmp_path) as driver:
+        driver.navigate(server.url)
+        find("[type=file]").send_keys(str(shutil.copy(TWO, tmp_path / f"{AWKWARD}.flac")))
+        find(".start").click()
+        assert find(".result h2").text == f"{AWKWARD}.flac"
+        # Firefox plays without a sound card only when it is muted.
+        driver.execute_script("document.querySelector('html > audio').muted = true")
+        find(".sp-play").click()
+        wait_until(lambda: playing("original.wav"))
+        find(".sp-pick[title='Voice 2']").click()
+        wait_until(lambda: playing("_2.wav"))
+        find("[name=name1]").send_keys("Zoë", Keys.ENTER)
+        find(".sp-pick[title=Zoë]")
+        driver.refresh()
+        find(".downloads [download$='_Zoë.wav']").click()
+        (saved,) = wait_until(lambda: [path for path in tmp_path.glob("*_Zoë.wav") if path.stat().st_size])
+        assert read_audio(saved)[0].shape == read_audio(TWO)[0].shape
+
+        find("[data-source=microphone]").click()
+        wait_until(lambda: find(".recorder output").text >= "0:03")
+        find(".start").click()  # which also ends the recording
+        assert find(".result:has([download^=microphone]) h2").text.startswith("microphone")
 
 
 def test_people_are_merged_counted_and_brought_back(page):
@@ -214,18 +228,18 @@ def test_people_are_merged_counted_and_brought_back(page):
     expect(error(page)).to_have_text("Another track is named Ann. If they are one person, merge them.")
     expect(error(page)).to_be_in_viewport()
     page.get_by_label("Name of voice 2").fill("Bo")
-    change(page, "Save names")
+    click(page, "Save names")
     expect(lanes(page)).to_have_text(["Original", "Ann", "Bo", "Voice 3"])
     page.get_by_label("Merge this voice").select_option(label="Voice 3")
-    change(page, "Merge")
+    click(page, "Merge")
     expect(lanes(page)).to_have_text(["Original", "Ann", "Bo"])
     merged = download(page, "Ann")
     assert merged.suggested_filename == "three_voices_merged1+3_Ann.wav"
     assert si_sdr(read_audio(merged.path())[0][0], first + third) > 15
-    change(page, "Undo the last change")
+    click(page, "Undo the last change")
     expect(lanes(page)).to_have_text(["Original", "Ann", "Bo", "Voice 3"])
     page.get_by_label("Number of people").select_option("4")
-    change(page, "Regroup")
+    click(page, "Regroup")
     expect(lanes(page)).to_have_count(5)
     assert page.url == address
 
@@ -364,9 +378,27 @@ def test_a_dropped_file_replaces_the_one_in_the_box(page, note):
     expect(error(page)).to_have_text("Drop one file at a time.")
 
 
-def test_downloads_say_how_they_were_made(page, note):
-    from sonoprism import Enhancer
+def test_a_field_for_several_files_grows_a_box_at_a_time(browser, screen, note, tmp_path):
+    with (
+        serving(tmp_path, *QUICK, launcher=("-c", SEVERAL_FILES)) as server,
+        visit(browser, server.url, **screen) as page,
+    ):
+        names = pane(page).locator(".file-name:visible")
+        press(page)
+        expect(error(page)).to_have_text("Add a recording first.")
+        pane(page).locator("[type=file]:visible").set_input_files([TWO, note])
+        expect(names).to_have_text([TWO.name, note.name, "Microphone"])
+        drop(page, page.locator("h1"), TWO, note, THREE)
+        expect(error(page)).to_have_text("There is room for 2 more.")
+        drop(page, page.locator("h1"), THREE)
+        page.get_by_role("button", name="Remove the file").first.click()
+        press(page)
+        expect(page.locator(".result h2")).to_have_text(f"{note.name} {THREE.name}")
+        page.reload()
+        expect(names).to_have_text(["Microphone", note.name, THREE.name])
 
+
+def test_downloads_say_how_they_were_made(page, note):
     click(page, "FLAC", "radio")
     page.get_by_label("Mute each track").check()
     pane(page).get_by_label("People").select_option("2")
@@ -497,10 +529,6 @@ def test_the_keyboard_works_and_every_control_is_large_enough(page, note):
 
 def brightness(element):
     """Of its pixels, from 0 to 255."""
-    from io import BytesIO
-
-    from PIL import Image
-
     return np.asarray(Image.open(BytesIO(element.screenshot())).convert("L"))
 
 

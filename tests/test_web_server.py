@@ -118,7 +118,9 @@ def test_people_are_named_merged_and_counted_without_separating_again(visit, tal
     def tracks_after(**change):
         job.update(visitor.finish(visitor.change(job, **change)))
         files = visitor.downloads(job).items()
-        return {name.removeprefix("talk_"): visitor.sound(url)[0] for name, url in files if name.endswith("wav")}
+        return {
+            name.removeprefix("talk_"): visitor.sound(url)[0] for name, url in files if name.endswith("wav")
+        }
 
     tracks_after(change="rename", name0="Bo", name1="A & 'B'")
     named = tracks_after(change="rename", name0=" A & 'B' ", name1="Bo")
@@ -147,7 +149,9 @@ def test_a_change_that_fails_or_is_out_of_date_keeps_the_result(visit, talk):
         ({}, "no such change"),
     ]:
         assert message in visitor.finish(visitor.change(job, **change))["failure"]["message"]
-    assert visitor.downloads(job) == before and all(visitor.client.get(url).content for url in before.values())
+    assert visitor.downloads(job) == before and all(
+        visitor.client.get(url).content for url in before.values()
+    )
     assert not visitor.finish(visitor.change(job, change="rename", name0="Ann"))["failure"]
     assert "another window" in visitor.change(job, change="merge", keep="0", other="1").json()["detail"]
 
@@ -232,14 +236,19 @@ def test_a_form_that_is_wrong_names_its_field_and_starts_nothing(visit, talk, tm
 def test_a_long_recording_is_refused_unless_it_is_trimmed(visit, talk, monkeypatch, task):
     monkeypatch.setattr(sound, "MOST_HOURS", 3 / 3600)
     visitor = visit()
-    assert "Trim the recording" in visitor.run(task, clip=(clip := visitor.upload(talk)))["failure"]["message"]
+    assert (
+        "Trim the recording" in visitor.run(task, clip=(clip := visitor.upload(talk)))["failure"]["message"]
+    )
     assert not list((visitor.root / "jobs").iterdir())
     assert visitor.run(task, clip=clip, **{"clip.end": "2"})["revision"]
 
 
 def test_an_upload_takes_repeated_pieces_but_no_gap_and_is_never_a_page(visit, talk):
     client, content = visit().client, talk.read_bytes()
-    url = "/api/uploads/" + client.post("/api/uploads", json={"name": "a.html", "size": len(content)}).json()["id"]
+    url = (
+        "/api/uploads/"
+        + client.post("/api/uploads", json={"name": "a.html", "size": len(content)}).json()["id"]
+    )
     pieces = [(0, 100), (200, 300), (0, 100), (100, None), (100, None)]
     answers = [client.put(f"{url}?offset={start}", content=content[start:end]) for start, end in pieces]
     assert [answer.json().get("ready") for answer in answers] == [False, None, False, True, True]

@@ -103,11 +103,31 @@ class Recording:
         return 3600 * int(time[1] or 0) + 60 * int(time[2] or 0) + float(time[3].replace(",", "."))
 
 
-type Field = Choice | Toggle | Text | Recording
+@dataclass(frozen=True)
+class Recordings:
+    """Up to `most` whole files. The page offers another box each time that one is filled."""
+
+    kind: ClassVar = "recordings"
+    name: str
+    label: str
+    most: int
+
+    @property
+    def boxes(self) -> list[Recording]:
+        return [Recording(f"{self.name}{number}", self.label) for number in range(1, self.most + 1)]
+
+    def read(self, form: Form, uploads: Uploads) -> list[Clip]:
+        filled = [box for box in self.boxes if form.get(box.name)]
+        return [box.read(form, uploads) for box in filled or self.boxes[:1]]  # an empty box refuses
+
+
+type Field = Choice | Toggle | Text | Recording | Recordings
 
 
 def read_form(fields: Iterable[Field], form: Form, uploads: Uploads) -> dict[str, Any]:
     return {
-        field.name: field.read(form, uploads) if isinstance(field, Recording) else field.read(form)
+        field.name: field.read(form, uploads)
+        if isinstance(field, Recording | Recordings)
+        else field.read(form)
         for field in fields
     }

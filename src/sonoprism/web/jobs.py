@@ -12,7 +12,7 @@ from sonoprism.errors import SonoprismError
 from sonoprism.web.form import Form, read_form
 from sonoprism.web.messages import explain
 from sonoprism.web.task import Result, Run, Task
-from sonoprism.web.uploads import Clip, Upload, Uploads
+from sonoprism.web.uploads import Upload, Uploads
 from sonoprism.web.worker import Cancelled, Progress, Worker
 
 
@@ -66,7 +66,8 @@ class Jobs:
         """The page chooses `id`, so that it can find the job even if our answer is lost."""
         if id not in self.by_id:
             values = read_form(task.fields, form, self.uploads)
-            job = Job(id, task, form, [value.upload for value in values.values() if isinstance(value, Clip)])
+            held = self.uploads.by_id
+            job = Job(id, task, form, [held[value] for value in form.values() if value in held])
             self._submit(job, partial(task.run, **values), task.prepare and partial(task.prepare, **values))
             self.by_id[id] = job
         return self.by_id[id]

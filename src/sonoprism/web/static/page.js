@@ -66,11 +66,7 @@ for (const type of ["dragover", "dragleave", "drop"]) {
     if (!dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     document.body.classList.toggle("dragging", type === "dragover");
-    if (type !== "drop" || !dataTransfer.files.length) return;
-    const box = target.closest?.(".recording");
-    const recording = current.recordings.find(({ name }) => !box || name === box.dataset.name);
-    if (dataTransfer.files.length > 1) recording?.fail("Drop one file at a time.");
-    else recording?.send(dataTransfer.files[0]);
+    if (type === "drop") current.take([...dataTransfer.files], target.closest?.(".recording")?.dataset.name);
   });
 }
 addEventListener("beforeunload", (event) => recordings.some(({ unfinished }) => unfinished) && event.preventDefault());

@@ -13,7 +13,7 @@ export class Pane {
   shown = null; // the id of the job whose result is on show
   #drawn = null; // { id, revision } of what the output holds
   #press = null; // while a press is on its way to the server
-  #pressed = -Infinity;
+  #lastPress = null; // { button, time }, until a field is edited
   #running = false;
   #told = new Set(); // the runs whose end has been reported, so that it doesn't cover later news
 
@@ -27,11 +27,19 @@ export class Pane {
     this.recordings = [...element.querySelectorAll(".recording")].map(
       (box) => new Recording(box, () => this.#edited()),
     );
+    for (const recording of this.recordings) {
+      const { picker } = recording;
+      picker.addEventListener("change", () => {
+        this.take([...picker.files], recording.name);
+        picker.value = ""; // so that the same file can be chosen again
+      });
+    }
     this.form.addEventListener("input", () => this.#edited());
     this.form.addEventListener("submit", (event) => {
       event.preventDefault();
       this.#begin();
     });
+    this.output.addEventListener("input", ({ target }) => target.form && (this.#lastPress = null));
     this.output.addEventListener("submit", (event) => {
       event.preventDefault();
       this.#change(event.target);
@@ -54,6 +62,16 @@ export class Pane {
     this.status.clear();
     if (!this.recordings.some((recording) => recording.unfinished)) this.#fill(job.form);
     this.#remember();
+  }
+
+  /** The first file goes in the box `name`, if one was aimed at, and the rest in boxes that are empty. */
+  take(files, name) {
+    const aimed = this.recordings.find((box) => box.name === name) ?? this.recordings.find((box) => box.empty);
+    const first = aimed ?? this.recordings.at(-1);
+    if (!first) return;
+    const boxes = [first, ...this.recordings.filter((box) => box !== first && box.empty && box.picker.multiple)];
+    if (files.length <= boxes.length) files.forEach((file, place) => boxes[place].send(file));
+    else first.fail(first.picker.multiple ? `There is room for ${boxes.length} more.` : "Drop one file at a time.");
   }
 
   /** Let go of a job that the visitor has removed. */
@@ -146,9 +164,8 @@ export class Pane {
   }
 
   async #begin() {
-    if (this.#press || this.#running || performance.now() - this.#pressed < DOUBLE_PRESS_MS) return;
+    if (this.#press || this.#running || this.#repeats(this.start)) return;
     const press = (this.#press = {}), id = newId();
-    this.#pressed = performance.now();
     this.#setRunning(true);
     this.status.work({ text: this.recordings.some((recording) => recording.unfinished) ? "Uploading" : "Starting" });
     const arrived = await Promise.all(this.recordings.map((recording) => recording.settle()));
@@ -171,8 +188,7 @@ export class Pane {
   }
 
   async #change(form) {
-    if (performance.now() - this.#pressed < DOUBLE_PRESS_MS) return;
-    this.#pressed = performance.now();
+    if (this.#repeats(form.querySelector("button"))) return;
     try {
       const { id, revision } = this.#drawn;
       // The other forms go too, so that what has been typed in them isn't lost when the result is redrawn.
@@ -182,6 +198,13 @@ export class Pane {
       this.#complain(error, form, this.changeStatus);
     }
     this.page.refresh();
+  }
+
+  /** A quick job may end between the two halves of a double click, and a redrawn button is a new element. */
+  #repeats({ textContent: button }) {
+    const last = this.#lastPress, time = performance.now();
+    this.#lastPress = { button, time };
+    return last?.button === button && time - last.time < DOUBLE_PRESS_MS;
   }
 
   async #cancel(id, status) {
@@ -207,6 +230,7 @@ export class Pane {
   }
 
   #edited() {
+    this.#lastPress = null;
     for (const field of this.form.querySelectorAll("[aria-invalid]")) field.ariaInvalid = null;
     if (!this.#running) this.status.clear();
     this.#remember();

@@ -18,10 +18,6 @@ export class Recording {
     this.field = this.find("[type=hidden]");
     this.picker = this.find("[type=file]");
     this.preview = this.find("audio");
-    this.picker.addEventListener("change", () => {
-      if (this.picker.files.length) this.send(this.picker.files[0]);
-      this.picker.value = ""; // so that the same file can be chosen again
-    });
     this.preview.addEventListener("error", () => this.#offerPreview(false));
     element.addEventListener("click", ({ target }) => {
       const { source, mark } = target.dataset;
@@ -38,6 +34,10 @@ export class Recording {
 
   get id() {
     return this.field.value;
+  }
+
+  get empty() {
+    return !this.id && !this.unfinished;
   }
 
   /** What a reload would cut off. */

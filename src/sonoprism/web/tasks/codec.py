@@ -1,5 +1,6 @@
 """The codec tabs. A visitor chooses from a list, as `load_codec` would also run a file or read a folder."""
 
+from dataclasses import replace
 from typing import Any
 
 from sonoprism import codec as tools
@@ -50,7 +51,7 @@ def _edit(run: Run, clip: Clip, codec: str, old: str, new: str, harmonic: bool) 
     rate = source.recording.rate
     edit = tools.edit_pitch(
         _load(run, codec),
-        source.recording.blocks(),
+        source.recording.blocks(),  # type: ignore[arg-type]
         old,
         new,
         sample_rate=rate,
@@ -58,6 +59,7 @@ def _edit(run: Run, clip: Clip, codec: str, old: str, new: str, harmonic: bool) 
         progress=lambda *n: run.progress.report("Editing", *n),
     )
     moved = "note" if harmonic else "tone"
+    edit = replace(edit, layout=source.recording.layout)  # blocks don't carry it
     edit.save(edited := run.folder / f"{clip.stem}_{codec}_{moved}_{old}-to-{new}.wav")
     after = Lane.of_file("Edited", COLOURS[0], edited)
     lanes = [Lane.of_input("Original", source, stereo=after.channels == 2), after]
