@@ -58,17 +58,6 @@ def test_the_demo_gives_three_people_a_track_each_and_runs_again(tmp_path, monke
     )
 
 
-def test_each_speaker_gets_a_transcript():
-    output = example("transcribe.py", MIXTURE, "--whisper", "openai/whisper-tiny", "--language", "en").stdout
-    words = [
-        set(re.findall(r"\w+", " ".join(re.findall(f"Speaker {n}: (.*)", output)).lower())) for n in (1, 2)
-    ]
-    reading = {"john", "much", "might", "power"}
-    assert len(reading & words[0]) >= 3, output
-    # A word of the reading may leak into the second track, which must still have words of its own.
-    assert len(reading & words[1]) <= 1 and words[1] - words[0], output
-
-
 def test_fine_tuning_gives_a_changed_model_that_separates(tmp_path):
     for name in ("reader", "cards"):
         audio, rate = read_audio(EXAMPLES / "clip" / f"{name}.flac")

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import torch
 
+from sonoprism.audio import Audio
 from sonoprism.audio.source import Progress
 from sonoprism.outputs import Outputs, Protected
 from sonoprism.outputs.names import track_labels
@@ -28,7 +29,6 @@ from sonoprism.transcribe.whisper import Whisper
 
 LISTENING = 0.15  # the share of the time before Whisper starts
 ENOUGH_TO_DETECT = 6 * RATE  # someone who says less is taken to speak the language heard most so far
-MIXTURE = 0.0
 
 
 class Transcriber:
@@ -180,18 +180,21 @@ class Transcriber:
         languages: dict[int, str] = {}
         heard = Counter[str]()  # samples of each language
         rendering = conversation.render(False, Pass())
-        blocks = (piece.sources + MIXTURE * piece.mixture for piece in rendering.pieces)
+        blocks = (piece.sources for piece in rendering.pieces)
         speech, done = sum(turn.end - turn.start + 2 * MARGIN for turn in rendering.turns), 0.0
         for passage in passages(resampled(blocks, rendering.rate, RATE), rendering.turns) if speech else []:
             bar.reached(bar.seconds * min(done / speech, 0.99))
             known = language or languages.get(passage.track)
             if not known and heard and passage.samples < ENOUGH_TO_DETECT:
                 known = heard.most_common(1)[0][0]
-            said, languages[passage.track] = self.whisper.hear(passage.audio, known)
+            said, languages[passage.track] = self.hear_passage(passage.audio, known)
             words[passage.track] += passage.placed(said)
             heard[languages[passage.track]] += passage.samples
             done += passage.samples / RATE
         return words, languages
+
+    def hear_passage(self, audio: Audio, language: str | None) -> tuple[list[Word], str]:
+        return self.whisper.hear(audio, language)
 
     def _settings(self, language: str | None) -> dict[str, Any]:
         return {"asr_sha256": self.whisper.sha256, "language": language}
