@@ -1,11 +1,25 @@
 """`sonoprism enhance`"""
 
-from collections.abc import Callable
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-from sonoprism.cli import batch
+import typer
+
+from sonoprism.cli import batch, piping
 from sonoprism.cli.batch import INPUT, OUTPUT, option
 
+if TYPE_CHECKING:
+    from sonoprism import Enhancer
+
+Inputs = Annotated[
+    list[Path],
+    typer.Argument(
+        help="Audio or video files, folders to search, or - for a pipe.", metavar="INPUT...", readable=False
+    ),
+]
+Output = Annotated[
+    Path, option(OUTPUT, "The folder for the results, or - for a pipe.", "--output", "-o", metavar="DIR")
+]
 Channel = Annotated[str | None, option(INPUT, "A channel from 1. All are kept by default.", metavar="N")]
 MaxAttenuation = Annotated[
     float | None,
@@ -14,8 +28,8 @@ MaxAttenuation = Annotated[
 
 
 def enhance(
-    inputs: batch.Inputs,
-    output: batch.Folder,
+    inputs: Inputs,
+    output: Output,
     max_attenuation: MaxAttenuation = None,
     format: batch.Format = "wav",
     loudness: batch.Loudness = None,
@@ -36,13 +50,14 @@ def enhance(
     """Remove the noise from speech, and keep its channels.
 
     Example: sonoprism enhance street.m4a -o clean --max-attenuation 20
+
+    Live: arecord -f S16_LE -r 16000 | sonoprism enhance - -o - | aplay
     """
 
-    def load() -> Callable[..., Any]:
+    def load() -> Enhancer:
         from sonoprism import Enhancer
 
-        enhancer = Enhancer.load(model, engine=engine, device=device, precision=precision, threads=threads)
-        return enhancer.enhance_file
+        return Enhancer.load(model, engine=engine, device=device, precision=precision, threads=threads)
 
     reading: dict[str, Any] = {
         "start": start,
@@ -57,6 +72,9 @@ def enhance(
         "report": report,
         "overwrite": overwrite,
     }
-    batch.run_batch(
-        inputs, output, load, sample_rate=input_rate, max_attenuation=max_attenuation, **reading, **writing
-    )
+    if piping.PIPE in (*inputs, output):
+        piping.check_pipe(inputs, output, writing)
+        piping.run_pipe(inputs[0], load, max_attenuation, sample_rate=input_rate, **reading)
+    else:
+        options = {"sample_rate": input_rate, "max_attenuation": max_attenuation, **reading, **writing}
+        batch.run_batch(inputs, output, lambda: load().enhance_file, **options)

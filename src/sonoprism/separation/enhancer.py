@@ -68,11 +68,14 @@ class Enhancer(Pipeline):
         kept = _noise_kept(max_attenuation)
         source = Reading(sample_rate, start, duration, channel, stream).open(audio, progress, live=True)
         pieces, rate = self._render(source, channel, kept, progress).pieces, source.recording.rate
+        layout = None if isinstance(channel, int) else source.recording.layout
 
         def parts() -> Iterator[Enhancement]:
             samples = 0
             for mixture, speech in pieces:
-                yield Enhancement(speech, rate, mixture, start=samples / rate, notices=source.notices)
+                yield Enhancement(
+                    speech, rate, mixture, start=samples / rate, notices=source.notices, layout=layout
+                )
                 samples += speech.shape[1]
 
         return parts()

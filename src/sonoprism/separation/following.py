@@ -49,7 +49,7 @@ class Follower:
         yield self.place(queue.peek(queue.samples), queue.samples)
 
     def place(self, window: Audio, samples: int, behind: int = 0) -> tuple[Piece, list[Turn]]:
-        """The next `samples` of the mixture and its streams. The window's first `behind` are already placed."""
+        """The next `samples` of the mixture and its streams, after `behind` that are already placed."""
         first = frames_in(behind / self.rate)
         heard = self.listener.hear(spooled([window]), self.rate, Pass(), first=first)
         new = replace(heard.segments, starts=heard.segments.starts - first, ends=heard.segments.ends - first)
