@@ -398,6 +398,21 @@ def test_a_field_for_several_files_grows_a_box_at_a_time(browser, screen, note, 
         expect(names).to_have_text(["Microphone", note.name, THREE.name])
 
 
+def test_five_results_are_kept_and_an_older_ones_address_says_that_it_is_gone(browser, server, note):
+    with visit(browser, f"{server.url}/#enhance") as page:
+        addresses = []
+        for _ in range(6):
+            separate(page, note)
+            addresses.append(page.url)
+        ids = [address.split("/")[-1] for address in addresses]
+        wait_until(lambda: {job.name for job in server.jobs()} & set(ids) == set(ids[1:]), page)
+        page.locator(".recent a").nth(3).click()
+        page.wait_for_url(addresses[2])
+        expect(page.locator(f".result a[href*='{ids[2]}']")).to_be_visible()
+        page.goto(addresses[0])
+        expect(pane(page).locator(".gone")).to_be_visible()
+
+
 def test_downloads_say_how_they_were_made(page, note):
     click(page, "FLAC", "radio")
     page.get_by_label("Mute each track").check()

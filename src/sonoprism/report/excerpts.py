@@ -36,6 +36,7 @@ def choose_excerpts(lanes: Sequence[Lane], seconds: float) -> dict[Span, list[in
 def choose_clips(lanes: Sequence[Lane]) -> dict[tuple[int, Turn], Span]:
     """The start of the longest doubtful turns, where a wrong speaker matters most, by lane and turn."""
     doubts = [(index, turn) for index, lane in enumerate(lanes) for turn in lane.turns or () if turn.doubtful]
+    doubts = [(index, turn) for index, turn in doubts if turn.end - turn.start >= 1 / STEPS_A_SECOND]
     doubts.sort(key=lambda doubt: doubt[1].start - doubt[1].end)
     return {(i, t): (t.start, min(t.end, t.start + CLIP_SECONDS)) for i, t in doubts[:MOST_CLIPS]}
 

@@ -1,5 +1,6 @@
 """`--report`: one offline page to look at and listen to the results of a recording."""
 
+import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -51,7 +52,7 @@ def write_report(
         views.append(view | {"title": f"{clock(span[0])} to {clock(span[1])}"})
     overview = None
     if not whole:
-        beside = [lane.file and f"./{quote(bytes(Path(lane.file.name)))}" for lane in lanes]
+        beside = [f"./{quote(os.fsencode(lane.file.name))}" if lane.file else None for lane in lanes]
         embedded = {(index, turn): sound(index, span) for (index, turn), span in clips.items()}
         overview = player(lanes, powers, beside, (0, seconds), embedded)
     html = render_page(

@@ -28,7 +28,8 @@ def player(
     """
     start, end = span
     drawn = pictures(powers, [lane.colour for lane in lanes])
-    rows, listed, low = [], [], len(lanes) > TALL_LANES
+    rows, low = [], len(lanes) > TALL_LANES
+    listed: list[dict[str, Any]] = []
     for index, (lane, picture, sound) in enumerate(zip(lanes, drawn, sounds, strict=True)):
         turns = [(turn, max(turn.start, start), min(turn.end, end)) for turn in lane.turns_in(span)]
         spans = [(first, last) for _, first, last in turns]

@@ -85,7 +85,7 @@ async function ask() {
     const job = known.jobs[wanted], held = inUse().includes(wanted);
     wanted = null;
     if (job) page.open(job);
-    else if (!held) current.gone.hidden = false;
+    else if (!held) current.missing();
   }
   for (const pane of panes) await pane.update(asked, known);
   recent.update(asked, known.jobs, inUse());

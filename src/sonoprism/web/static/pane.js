@@ -6,6 +6,7 @@ import { Refusal, call, describe, newId } from "./server.js";
 import { Status } from "./status.js";
 
 const DOUBLE_PRESS_MS = 500;
+const UNKNOWN_JOB = "The server doesn't have that job. It expired, or the server was restarted.";
 const values = (form) => Object.fromEntries(new FormData(form));
 
 export class Pane {
@@ -64,6 +65,12 @@ export class Pane {
     this.#remember();
   }
 
+  /** The address names a job that the server doesn't have. */
+  missing() {
+    if (this.shown) this.status.say(UNKNOWN_JOB, { error: true });
+    else this.gone.hidden = false;
+  }
+
   /** The first file goes in the box `name`, if one was aimed at, and the rest in boxes that are empty. */
   take(files, name) {
     const aimed = this.recordings.find((box) => box.name === name) ?? this.recordings.find((box) => box.empty);
@@ -108,7 +115,7 @@ export class Pane {
     if (this.#running) return this.status.work(job.running);
     const { job: id } = this;
     this.job = null;
-    if (!job) this.status.say("The server doesn't have that job. It expired, or the server was restarted.", { error: true });
+    if (!job) this.status.say(UNKNOWN_JOB, { error: true });
     else if (!job.revision) this.#reportEnd(job, this.status);
     else {
       this.status.clear();

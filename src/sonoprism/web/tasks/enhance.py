@@ -4,7 +4,7 @@ from functools import partial
 
 from sonoprism.report.lanes import result_lanes
 from sonoprism.separation.enhancer import Enhancer
-from sonoprism.web.form import Choice, Recording
+from sonoprism.web.form import Choice, Field, Recording
 from sonoprism.web.task import Result, Run, Task
 from sonoprism.web.tasks.sound import FORMAT, draw, open_clip, playable, progress_of
 from sonoprism.web.uploads import Clip
@@ -17,7 +17,7 @@ STRENGTH = Choice(
 
 def enhance_task(enhancer: Enhancer) -> Task:
     hint = "The clean recording will appear here, to compare and download."
-    fields = [Recording(), STRENGTH, FORMAT]
+    fields: list[Field] = [Recording(), STRENGTH, FORMAT]
     return Task("enhance", "Enhance", "Remove the noise", hint, fields, partial(_enhance, enhancer))
 
 

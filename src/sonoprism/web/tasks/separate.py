@@ -14,7 +14,7 @@ from sonoprism.report.listening import facts
 from sonoprism.separation.conversation import Conversation
 from sonoprism.separation.separator import Separator
 from sonoprism.speakers import MOST_SPEAKERS
-from sonoprism.web.form import Choice, Form, Recording, Toggle
+from sonoprism.web.form import Choice, Field, Form, Recording, Toggle
 from sonoprism.web.task import Result, Run, Task
 from sonoprism.web.tasks.sound import FORMAT, draw, playable, progress_of
 from sonoprism.web.uploads import Clip
@@ -25,7 +25,7 @@ SPEAKERS = Choice("speakers", "People", COUNTS)
 
 def separate_task(separator: Separator) -> Task:
     hint = "Each person will appear here on a track of their own, to play, name and download."
-    fields = [Recording(), SPEAKERS, FORMAT, Toggle("gate", "Mute each track between its turns")]
+    fields: list[Field] = [Recording(), SPEAKERS, FORMAT, Toggle("gate", "Mute each track between its turns")]
     return Task("separate", "Separate", "Separate the voices", hint, fields, partial(_separate, separator))
 
 
