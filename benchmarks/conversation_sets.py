@@ -5,8 +5,10 @@
 conversations  what CORPUS/make_conversations.py writes
 answers        one person speaks for 3 s and another answers, in 7 to 9 s
 monologues     one person, for 3 to 12 s
-pairs          two people talk at once, for 4 to 10 s
+pairs          two people talk at once, for 3 to 8 s
 meetings       30 s of two to four people, far from the microphone, in a noisy room
+
+Of the three short kinds, a third are at telephone bandwidth and a third are in a room.
 """
 
 import argparse
@@ -18,7 +20,8 @@ from pathlib import Path
 import numpy as np
 from scipy.signal import fftconvolve
 
-from sonoprism.audio import write_audio
+from sonoprism.audio import resample, write_audio
+from sonoprism.audio.stream import fit_length
 
 RATE = 16000
 
@@ -44,7 +47,7 @@ class Maker:
         return [(0, 0, self.talkers(1)[0].say(self.random.uniform(3, 12)))], 15
 
     def pairs(self, index):
-        seconds = self.random.uniform(4, 10)
+        seconds = self.random.uniform(3, 8)
         return [(who, 0, talker.say(1.3 * seconds)) for who, talker in enumerate(self.talkers(2))], seconds
 
     def meetings(self, index):
@@ -59,12 +62,14 @@ class Maker:
             now = max(start + RATE // 4, free[who] + int(self.random.normal(-0.5, 1.4) * RATE))
         return turns, 30
 
+    def in_room(self, voices, seconds):
+        rooms = [self.tools["room"](seconds, self.random) for _ in voices]
+        rooms = [np.r_[1, room[1:] * self.random.uniform(0.5, 2.5)] / 1.5 for room in rooms]
+        return np.stack([fftconvolve(v, room)[: len(v)] for v, room in zip(voices, rooms, strict=True)])
+
     def from_afar(self, voices, noise):
         """One room and one microphone for everyone, with a rumble as from a table or an air duct."""
-        echo, samples = self.random.uniform(0.3, 0.7), voices.shape[1]
-        rooms = [self.tools["room"](echo, self.random) for _ in voices]
-        rooms = [np.r_[1, room[1:] * self.random.uniform(0.5, 2.5)] / 1.5 for room in rooms]
-        voices = np.stack([fftconvolve(*pair)[:samples] for pair in zip(voices, rooms, strict=True)])
+        voices, samples = self.in_room(voices, self.random.uniform(0.3, 0.7)), voices.shape[1]
         hertz = np.fft.rfftfreq(samples, 1 / RATE)
         decibels = self.random.normal([-3, 0, 0, 0, -4, -10], 4)
         microphone = 10 ** (np.interp(hertz, [0, 200, 600, 1500, 3500, 8000], decibels) / 20)
@@ -85,6 +90,10 @@ class Maker:
         voices *= 0.04 * 10 ** (self.random.uniform(-1, 1, (len(voices), 1)) * (8 if far else 2.5) / 20)
         noise = 0.04 * np.resize(self.tools["read"](self.random.choice(self.noises)), samples)
         voices, noise = self.from_afar(voices, noise) if far else (voices, noise * 10 ** (-35 / 20))
+        if not far and index % 3 == 1:
+            voices = fit_length(resample(resample(voices, RATE, 8000), 8000, RATE), samples)
+        elif not far and index % 3 == 2:
+            voices = self.in_room(voices, 0.45)
         name = f"{index:02}-of-{len(voices)}"
         for part in "mix", "rttm", f"voices/{name}":
             (folder / part).mkdir(parents=True, exist_ok=True)
@@ -111,7 +120,7 @@ def main():
     subprocess.run(command, check=True)
     maker = Maker(corpus, arguments.split)
     for kind in "answers", "monologues", "pairs", "meetings":
-        for index in range(36):
+        for index in range(36 if kind == "meetings" else 90):
             maker.write(kind, index, arguments.sets / kind)
 
 

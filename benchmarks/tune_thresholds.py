@@ -18,14 +18,14 @@ from sonoprism.audio import read_audio, resample
 from sonoprism.audio.stream import fit_length
 from sonoprism.checkpoint import load_voiceprint
 from sonoprism.checkpoint.native import save_checkpoint
-from sonoprism.separation.conversation import count_people
+from sonoprism.separation.counting import count_people
 from sonoprism.separation.hearing import Heard
 from sonoprism.speakers import Count
 from sonoprism.speakers.frames import FRAME, RATE
 
 WEIGHTS = {"conversations": 4, "answers": 1, "monologues": 1, "pairs": 1, "meetings": 2}
 STEPS = {"same_person": 0.02, "noise_seconds": 0.15, "continuity": 0.04, "exclusion": 0.08, "ties": 0.15}
-STEPS |= {"least_seconds": 0.5, "newcomer": 0.08}
+STEPS |= {"least_seconds": 0.5, "newcomer": 0.08, "duet": 0.2}
 
 
 @dataclass

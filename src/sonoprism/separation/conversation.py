@@ -5,8 +5,6 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from sonoprism.audio.source import Progress, Source
 from sonoprism.audio.spool import Spool
 from sonoprism.audio.stream import BLOCK_SECONDS
@@ -15,6 +13,7 @@ from sonoprism.model.config import Thresholds
 from sonoprism.outputs import Outputs, check_name
 from sonoprism.outputs.names import folded
 from sonoprism.outputs.values import Piece, Rendering, Turn
+from sonoprism.separation.counting import count_people
 from sonoprism.separation.files import FileJob
 from sonoprism.separation.hearing import Heard
 from sonoprism.separation.options import FilePath
@@ -22,19 +21,9 @@ from sonoprism.separation.progress import Pass
 from sonoprism.separation.render import gated, restore, route
 from sonoprism.separation.result import Separation
 from sonoprism.speakers import Count, Speakers
-from sonoprism.speakers.clustering import find_people
 from sonoprism.speakers.frames import FRAMES_A_SECOND
-from sonoprism.speakers.people import People, by_first_speech, ranked
+from sonoprism.speakers.people import People
 from sonoprism.speakers.voices import Voices, named
-
-
-def count_people(heard: Heard, count: Count, thresholds: Thresholds, loudest_first: bool = False) -> People:
-    labels = find_people(heard.segments, count, thresholds)
-    if loudest_first:
-        labels = ranked(-np.bincount(labels, heard.energies))[labels]
-    else:
-        labels = by_first_speech(heard.segments, labels)
-    return People.of(heard.segments, labels, int(labels.max(initial=-1)) + 1, heard.shape, thresholds)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

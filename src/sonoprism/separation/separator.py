@@ -20,7 +20,8 @@ from sonoprism.outputs.manifest import file_digest
 from sonoprism.outputs.ownership import Paths
 from sonoprism.outputs.values import Rendering
 from sonoprism.separation.activity import Detect
-from sonoprism.separation.conversation import Conversation, count_people
+from sonoprism.separation.conversation import Conversation
+from sonoprism.separation.counting import count_people
 from sonoprism.separation.detector import Detector
 from sonoprism.separation.files import FileJob
 from sonoprism.separation.following import Follower, Tracking, turn_within
