@@ -43,7 +43,8 @@ def speech_at(rate, channels):
 
 def make(arguments, script, folder, count, *kinds):
     corpus, split = arguments.corpus, arguments.split
-    options = [word for kind in kinds for word in (f"--{kind}", corpus / kind / split)]
+    sounds = "test" if split == "test" else "train"  # noise and music have no `valid`
+    options = [word for kind in kinds for word in (f"--{kind}", corpus / kind / sounds)]
     command = [sys.executable, corpus / script, corpus / "speech" / split, folder, "--count", str(count)]
     subprocess.run([*command, *options], check=True)
 
@@ -65,9 +66,7 @@ def enhancer(arguments, folder):
         versions = mixture, model.enhance(mixture, RATE).sources, pushed(model.live(RATE), mixture)
         scores.append([si_sdr(version[0], speech) for version in versions])
     before, offline, live = np.mean(scores, 0)
-    print(
-        f"  SI-SDR improvement, {len(scores)} mixtures: {live - before:.2f} dB; offline {offline - before:.2f}"
-    )
+    print(f"  SI-SDR improvement: {live - before:.2f} dB live, {offline - before:.2f} dB offline")
     show_cost(model)
 
 

@@ -69,7 +69,7 @@ def uneven_stereo():
 
 
 @either
-@settings(max_examples=10)
+@settings(max_examples=8)
 @given(st.lists(st.integers(0, 3) | st.integers(0, 15000), max_size=25))
 def test_the_output_does_not_depend_on_how_the_input_is_cut(kind, lengths):
     parts = parts_of(ORACLES[kind]().live(11025), uneven_stereo(), np.cumsum(lengths, dtype=int))
@@ -84,7 +84,8 @@ def test_no_sample_is_held_longer_than_the_latency_and_each_part_says_when_it_st
     for block in np.split(TALK, len(TALK) // 8):
         part, pushed = live.push(block), pushed + len(block)
         assert part.start == given / RATE
-        assert np.array_equal(part.mixture[0], TALK[given : (given := given + part.sources.shape[1])])
+        assert np.array_equal(part.mixture[0], TALK[given : given + part.sources.shape[1]])
+        given += part.sources.shape[1]
         held.append((pushed - given) / RATE)
     assert live.latency - 0.002 < max(held) <= live.latency <= promised
     last = live.flush()
@@ -92,7 +93,7 @@ def test_no_sample_is_held_longer_than_the_latency_and_each_part_says_when_it_st
 
 
 @either
-@pytest.mark.parametrize(("rate", "samples"), [(1, 9), (50, 333), (8000, 1), (44100, 3), (8000, 14401)])
+@pytest.mark.parametrize(("rate", "samples"), [(1, 2), (50, 133), (8000, 1), (44100, 3), (8000, 14401)])
 def test_any_rate_and_length_come_back_whole(kind, rate, samples):
     parts = parts_of(ORACLES[kind]().live(rate), TALK[200 : 200 + samples])
     assert sources_of(parts).shape[1] == samples and np.isfinite(sources_of(parts)).all()

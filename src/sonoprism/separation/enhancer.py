@@ -32,7 +32,7 @@ class Enhancer(Pipeline):
     """
 
     default_model = DEFAULT_ENHANCER
-    pace = Pace(past=1.6, step=0.24, ahead=0.16, fade=0.04)  # of `live`
+    pace = Pace(past=1.6, step=0.24, ahead=0.1, fade=0.08)  # of `live`
 
     def enhance(
         self,
