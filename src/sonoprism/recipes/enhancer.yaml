@@ -1,26 +1,22 @@
-# The bundled enhancer. It grew from the separator, with `--grow separator`.
-extends: separator
-model: {tracks: 1, blocks: 4}
-floor_db: -27
-spectral_weight: 0.25
+# The bundled enhancer. It grew from the small separator, with `--grow separator-small`.
+extends: separator-small
+model: {tracks: 1}
+floor_db: -24
+grouping_weight: 0
+spectral_weight: 0.15
+seconds: 3
+batch: 5
 overlap_steps: 0
 mixing:
   speed: [0.85, 1.2]
-  clean_db: 30
   lone: 0
   partial: 0.07
   turns: 0
-  interjection: 0
-  handover: 0
-  laughs: 0.12
-  noise: 0.93
-  snr_db: [-7, 22]
-  speechless: 0.012
-  babble: 0.06
-  room: 0.18
+  noise: 0.96
+  snr_db: [-7, 20]
+  speechless: 0.015
+  babble: 0.08
+  room: 0.12
   telephone: 0.1
-  coding: 0.03
-optimizer: {rate: 0.001, muon_rate: 0.003}
-schedule: {warmup: 100, cooldown: 0.85}
-steps: 30000
-epoch_steps: 4000
+steps: 8000
+epoch_steps: 1500
