@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sonoprism.cli import codec, models
+from sonoprism.cli.debleed import debleed
 from sonoprism.cli.enhance import enhance
 from sonoprism.cli.evaluate import evaluate
 from sonoprism.cli.export import export
@@ -44,6 +45,7 @@ def root(
 
 app.command()(separate)
 app.command()(enhance)
+app.command()(debleed)
 app.command()(transcribe)
 app.command()(serve)
 app.command()(evaluate)

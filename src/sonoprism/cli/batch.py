@@ -98,12 +98,12 @@ def run_batch(
                 break
             say(line, sys.stderr)
         else:
-            _report(item.path, outputs)
+            report(item.path, outputs)
     if failures:
         raise typer.Exit(1)
 
 
-def _report(path: Path, outputs: Outputs) -> None:
+def report(path: Path, outputs: Outputs) -> None:
     for notice in outputs.notices:
         say(f"notice: {path}: {notice}", sys.stderr)
     gain = outputs.description["gain_db"]

@@ -1,0 +1,165 @@
+"""The stages, in order: read each file, put all on one clock, find the bleed, and take it from each file."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+
+from sonoprism.audio import Audio
+from sonoprism.audio.source import Source
+from sonoprism.audio.spool import Spool
+from sonoprism.audio.stream import BLOCK_SECONDS
+from sonoprism.debleed.cancelling import bleed_blocks
+from sonoprism.debleed.clocks import Clock, find_clocks
+from sonoprism.debleed.coupling import find_coupling, measure_energies
+from sonoprism.debleed.notices import Microphone, clock_notices, coupling_notices
+from sonoprism.debleed.offset import fingerprint
+from sonoprism.debleed.spectra import RATE
+from sonoprism.outputs.values import Piece, Rendering
+from sonoprism.separation.blocks import forked, resampled, stacked
+from sonoprism.separation.progress import Pass
+from sonoprism.separation.render import restore
+
+STEP = BLOCK_SECONDS * RATE
+READ, ALIGNED = 0.1, 0.15  # shares of the work
+
+
+@dataclass(frozen=True)
+class Bleed:
+    """What is to be taken from one file."""
+
+    source: Source
+    clock: Clock = field(default_factory=Clock)
+    spool: Spool | None = None  # the file's channels, on the common clock and from its own start
+    notices: Sequence[str] = ()
+
+    def render(self, bar: Pass) -> Rendering:
+        """The file less its bleed. Only the bleed is resampled, so the rest keeps each of its samples."""
+        rate, channels = self.source.recording.rate, self.source.recording.channels
+        done = Pass(lambda seconds, _: bar.reached(seconds * bar.seconds / self.source.seconds))
+
+        def pieces() -> Iterator[Piece]:
+            blocks = done.counting(self.source.recording.blocks(), rate)
+            if not self.spool:
+                yield from (Piece(block, block) for block in blocks)
+                return
+            cleaned = [self._channel(*branch, self.spool) for branch in enumerate(forked(blocks, channels))]
+            for parts in zip(*cleaned, strict=True):
+                yield Piece(*map(np.concatenate, zip(*parts, strict=True)))
+
+        return Rendering(pieces(), rate, notices=self.notices)
+
+    def _channel(self, row: int, blocks: Iterator[Audio], spool: Spool) -> Iterator[Piece]:
+        rate, own = self.source.recording.rate, itemgetter(slice(row, row + 1))
+        whole, heard = forked(map(own, blocks), 2)
+        low = min(rate, RATE)
+        both = stacked(resampled(heard, rate, low), self.clock.from_common(map(own, spool.blocks(STEP)), low))
+        return restore(whole, (np.stack([sound, sound - bleed]) for sound, bleed in both), low, rate)
+
+
+def find_bleed(
+    sources: Sequence[Source], names: Sequence[str], scratch: Path | None, bar: Pass
+) -> list[Bleed]:
+    """`scratch` is the folder for working data; the system's own by default."""
+    sounds = []
+    for file, source in enumerate(sources):
+        own = bar.part(0, READ).part(file / len(sources), (file + 1) / len(sources))
+        blocks = resampled(source.recording.blocks(), source.recording.rate, RATE)
+        sounds.append(_spooled(own.counting(blocks, RATE), scratch))
+    groups = _clocks(sources, sounds, scratch, partial(bar.part(READ, ALIGNED).reached, 0))
+    found: dict[int, Bleed] = {}
+    for index, clocks in enumerate(groups):
+        own = bar.part(ALIGNED, 1).part(index / len(groups), (index + 1) / len(groups))
+        files = [_Placed(names[file], sources[file], sounds[file], clock) for file, clock in clocks.items()]
+        found.update(zip(clocks, _group_bleed(files, len(sources) > 1, scratch, own), strict=True))
+    return [found[file] for file in range(len(sources))]
+
+
+def _clocks(
+    sources: Sequence[Source], sounds: Sequence[Spool], scratch: Path | None, heartbeat: Callable[[], None]
+) -> list[dict[int, Clock]]:
+    if len(sources) == 1:
+        return [{0: Clock()}]
+    mixes, fingerprints = [], []
+    for source, sound in zip(sources, sounds, strict=True):
+        heartbeat()
+        mixes.append(
+            sound if sound.rows == 1 else _spooled(map(source.survey.mix, sound.blocks(STEP)), scratch)
+        )
+        fingerprints.append(_spooled(fingerprint(mixes[-1].blocks(STEP), RATE), scratch))
+    return find_clocks(mixes, fingerprints, heartbeat)
+
+
+def _spooled(blocks: Iterable[Audio], scratch: Path | None) -> Spool:
+    spool = Spool(scratch)
+    for block in blocks:
+        spool.append(block)
+    return spool
+
+
+@dataclass(frozen=True)
+class _Placed:
+    name: str
+    source: Source
+    sound: Spool  # at RATE, by its own clock
+    clock: Clock
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """In common samples."""
+        first = self.clock.first_sample
+        return first, first + round(self.sound.samples * (1 + self.clock.drift))
+
+    def on_common_clock(self) -> Iterator[Audio]:
+        silence = _silence(self.sound.rows, self.clock.first_sample)
+        return chain(silence, self.clock.to_common(self.sound.blocks(STEP)))
+
+
+def _group_bleed(files: Sequence[_Placed], several: bool, scratch: Path | None, bar: Pass) -> list[Bleed]:
+    """Of files that share sound. With `several` files given, one file's channels may be one microphone."""
+    microphones = [
+        Microphone(index, file.name, channel + 1 if file.sound.rows > 1 else None)
+        for index, file in enumerate(files)
+        for channel in range(file.sound.rows)
+    ]
+    lone = ["it shares no sound with the other inputs, so no bleed of theirs was removed"]
+    lone *= several and len(files) == 1
+    if len(microphones) == 1:
+        return [Bleed(files[0].source, notices=lone)]
+    samples = max(file.span[1] for file in files)
+
+    def aligned() -> Iterator[Audio]:
+        blocks = _silence(0, samples)
+        for file in files:
+            blocks = stacked(blocks, file.on_common_clock())
+        return blocks
+
+    owners = [microphone.file for microphone in microphones] if several else range(len(microphones))
+    coupling = find_coupling(measure_energies(bar.part(0, 0.03).counting(aligned(), RATE)), owners)
+    spools, at = [Spool(scratch) for _ in files], 0
+    ends = np.cumsum([file.sound.rows for file in files])
+    for block in bleed_blocks(
+        aligned(), samples, coupling, lambda share: bar.part(0.03, 1).reached(share * bar.seconds)
+    ):
+        for file, spool, rows in zip(files, spools, np.split(block, ends[:-1]), strict=True):
+            if (own := rows[:, max(file.span[0] - at, 0) : max(file.span[1] - at, 0)]).size:
+                spool.append(own)
+        at += block.shape[1]
+    places = [(file.name, file.clock, file.source.seconds) for file in files]
+    return [
+        Bleed(
+            file.source,
+            file.clock,
+            spool,
+            [*lone, *clock_notices(index, places), *coupling_notices(index, microphones, coupling)],
+        )
+        for index, (file, spool) in enumerate(zip(files, spools, strict=True))
+    ]
+
+
+def _silence(rows: int, samples: int) -> Iterator[Audio]:
+    return (np.zeros((rows, min(STEP, samples - at)), np.float32) for at in range(0, samples, STEP))
