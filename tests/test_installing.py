@@ -173,6 +173,10 @@ try:
     sonoprism.Separator.load("hf://owner/model")
 except sonoprism.SonoprismError as error:
     assert "pip install" not in str(error)""",
+    "transcribe": """from sonoprism import Transcriber
+from sonoprism.transcribe.whisper import language_code
+from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
+assert language_code("French") == "fr" and WhisperFeatureExtractor()([0.0] * 400, sampling_rate=16000)""",
 }
 
 

@@ -79,7 +79,7 @@ def test_overlapping_speech_is_on_both_lines_of_every_format(transcriber, talk, 
 
 def test_whisper_hears_only_the_turns_and_each_person_once(transcriber, talk):
     transcriber.transcribe(talk)
-    assert [seconds for seconds, _ in transcriber.whisper.calls] == pytest.approx([7.6, 7.4], abs=0.4)
+    assert [seconds for seconds, _ in transcriber.whisper.calls] == pytest.approx([8.5, 8.0], abs=0.4)
 
 
 @pytest.mark.parametrize("labels", [None, "1\t4\tAnn\n"])

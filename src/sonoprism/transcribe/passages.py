@@ -18,7 +18,7 @@ from sonoprism.transcribe.segments import LONGEST_PAUSE, Word
 
 RATE = 16000  # Whisper's
 LONGEST = 30 * RATE
-MARGIN = 0.3  # seconds round a turn, for the soft sounds at its ends
+MARGIN = LONGEST_PAUSE / 2  # round a turn, for its soft ends; with more, two would share samples
 SLACK = 0.05  # seconds by which a word may pass its turn. The alignment alone would fill the margins
 GAP = RATE // 2  # of silence between turns, so that no word is heard across two
 CUT = 18 * RATE, 27 * RATE  # where a long turn is cut: what is left is then long enough to have words

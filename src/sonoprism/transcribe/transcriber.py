@@ -180,7 +180,8 @@ class Transcriber:
         languages: dict[int, str] = {}
         heard = Counter[str]()  # samples of each language
         rendering = conversation.render(False, Pass())
-        blocks = (piece.sources for piece in rendering.pieces)
+        # Whisper minds noise less than what removing it does to a voice, so only other people are taken out.
+        blocks = (tracks + (mixture - tracks.sum(0)) for mixture, tracks in rendering.pieces)
         speech, done = sum(turn.end - turn.start + 2 * MARGIN for turn in rendering.turns), 0.0
         for passage in passages(resampled(blocks, rendering.rate, RATE), rendering.turns) if speech else []:
             bar.reached(bar.seconds * min(done / speech, 0.99))
