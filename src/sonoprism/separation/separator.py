@@ -50,7 +50,7 @@ class Separator(Pipeline):
 
     default_model = DEFAULT_SEPARATOR
     tracking = Tracking()
-    pace = Pace(past=2.0, step=1.0, ahead=0.8, fade=0.8)  # of `live`
+    pace = Pace(past=2.0, step=0.8, ahead=0.8, fade=0.8)  # of `live`
 
     def listen(
         self,
