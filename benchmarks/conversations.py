@@ -1,87 +1,51 @@
-"""Score `sonoprism separate` on long recordings: turns, monologues and a minute of overlap.
+"""Score the command, with no count given, on the `test` sets of conversation_sets.py.
 
-python benchmarks/conversations.py CORPUS/speech/test
+python benchmarks/conversations.py CORPUS SETS [options of `sonoprism separate`]
 """
 
 import argparse
+import json
+import runpy
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-from conversation_sets import RATE, Maker, score_overlap, score_turns, spare_level
-
-from sonoprism.audio import read_audio, write_audio
+SONOPRISM = [sys.executable, "-m", "sonoprism"]
 
 
-def separate(recordings, options):
-    """The tracks that the command gives for each (mixture, rate)."""
-    with tempfile.TemporaryDirectory() as folder:
-        for index, (mixture, rate) in enumerate(recordings):
-            write_audio(f"{folder}/{index}.wav", mixture, rate)
-        command = [sys.executable, "-m", "sonoprism", "separate", folder, "-o", folder, *options]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        paths = [[f"{folder}/{index}_{track}.wav" for track in (1, 2)] for index in range(len(recordings))]
-        return [np.concatenate([read_audio(path)[0] for path in pair]) for pair in paths]
-
-
-def report_turns(conversations, tracks, options):
-    right, scores = map(np.array, zip(*map(score_turns, conversations, tracks), strict=True))
-    same = np.array([conversation.same_sex for conversation in conversations])
-    return (
-        f"{right.mean():.1%} of {right.size} turns on the right track (same sex {right[same].mean():.1%}), "
-        f"median SI-SDR {np.median(scores):.1f} dB"
-    )
-
-
-def report_monologues(conversations, tracks, options):
-    levels = np.array([spare_level(pair) for pair in tracks])
-    return (
-        f"spare track at {np.median(levels):.1f} dB (median), {levels.max():.1f} dB (worst); "
-        f"{(levels <= -20).sum()} of {len(levels)} at -20 dB or lower"
-    )
-
-
-def report_overlap(conversations, tracks, options):
-    """Each piece is scored in its own better order, so only the long form can lose by swapping voices."""
-    pieces = [piece for c in conversations for piece in np.split(c.voices, 15, axis=1)]
-    apart = separate([(piece.sum(0), RATE) for piece in pieces], options)
-    ordered = [
-        pair if (pair * piece).sum() >= (pair[::-1] * piece).sum() else pair[::-1]
-        for pair, piece in zip(apart, pieces, strict=True)
-    ]
-    joined = [np.concatenate(ordered[i : i + 15], axis=1) for i in range(0, len(ordered), 15)]
-    whole, rejoined = (
-        np.array([score_overlap(c.voices, pair) for c, pair in zip(conversations, pairs, strict=True)])
-        for pairs in (tracks, joined)
-    )
-    return (
-        f"SI-SDR {whole.mean():.2f} dB as a minute, {rejoined.mean():.2f} dB as 4 s pieces joined "
-        f"in the right order; the worst minute is {(rejoined - whole).max():.1f} dB behind"
-    )
-
-
-REPORTS = {
-    "turns": report_turns,
-    "telephone": report_turns,
-    "lively": report_turns,
-    "monologue": report_monologues,
-    "overlap": report_overlap,
-}
+def separate(inputs, folder, options):
+    command = [*SONOPRISM, "separate", *inputs, "-o", folder, *options]
+    subprocess.run(command, check=True, capture_output=True)
+    return [json.loads(path.read_text()) for path in folder.rglob("*.json")]
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to sonoprism separate.")
-    parser.add_argument("speech", type=Path, help="one subfolder a speaker")
-    parser.add_argument("--count", type=int, default=12, help="recordings in each set")
-    parser.add_argument("--sets", nargs="+", choices=REPORTS, default=list(REPORTS))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("sets", type=Path)
     arguments, options = parser.parse_known_args()
-    for name in arguments.sets:
-        maker = Maker(arguments.speech, seed=list(REPORTS).index(name))
-        conversations = [getattr(maker, name)(index) for index in range(arguments.count)]
-        tracks = separate([(c.mixture, c.rate) for c in conversations], options)
-        print(f"{name}: {REPORTS[name](conversations, tracks, options)}", flush=True)
+    scorer = runpy.run_path(arguments.corpus / "score_conversations.py")
+    with tempfile.TemporaryDirectory() as scratch:
+        for kind in "conversations", "answers", "monologues":
+            separate([arguments.sets / kind / "mix"], tracks := Path(scratch, kind), options)
+            scores = scorer["score_set"](arguments.sets / kind, tracks)
+            traits = ["of-1", "of-2", "of-3", "of-4", "of-5", "room", "music"] * (kind == "conversations")
+            for trait in "", *traits:
+                chosen = [score for name, score in scores.items() if trait in name]
+                print(f"{kind} {trait} ({len(chosen)}):", scorer["line"](scorer["summary"](chosen)))
+            right = sum(score["right"] > 0.9 and score["count"] for score in scores.values())
+            print(f"{kind}: {right} of {len(scores)} are counted right, and right over 90% of the time")
+
+        for kind in "noise", "music":
+            results = separate([arguments.corpus / kind / "test"], Path(scratch, kind), options)
+            spoken = sum(track["speech_seconds"] for result in results for track in result["tracks"])
+            print(f"{kind}: {spoken:.1f} s called speech, of {sum(r['seconds'] for r in results):.0f} s")
+
+        meetings, tracks = arguments.corpus / "real", Path(scratch, "real")
+        separate([meetings], tracks, options)
+        sys.stdout.flush()
+        subprocess.run([*SONOPRISM, "evaluate", meetings, "--estimates", tracks], check=True)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,21 @@
 """Time and peak memory of whole commands, from start-up to the last file, on Linux.
 
-python benchmarks/whole_command.py CORPUS/speech/test --cases start length stages
+python benchmarks/whole_command.py CORPUS --cases start length hours
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 from conversation_sets import RATE, Maker
 
-from sonoprism.audio import read_audio, resample
+from sonoprism.audio import resample
 from sonoprism.audio.writer import AudioWriter
 
 SONOPRISM = [sys.executable, "-m", "sonoprism"]
@@ -32,19 +32,27 @@ def timed(command):
 
 
 class Bench:
-    def __init__(self, speech, folder, options):
-        maker = Maker(speech)
-        talk = np.concatenate([maker.lively(index).mixture for index in range(2)])
-        self.seconds = np.split(resample(talk, RATE, 48000)[: len(talk) // RATE * 48000], len(talk) // RATE)
-        self.folder, self.options = folder, options
+    def __init__(self, corpus, folder, options):
+        self.maker, self.folder, self.options = Maker(corpus, "test"), folder, options
+        self.talkers, self.waiting = self.maker.talkers(6), np.zeros(0)
 
-    def record(self, name, seconds, skip=0):
-        """A 48 kHz file of talk with no long pause, so that nothing is skipped."""
+    def record(self, name, seconds):
+        """A 48 kHz file of six people in conversation."""
         (path := self.folder / name).parent.mkdir(exist_ok=True)
         with AudioWriter(path, 48000, 1) as writer:
-            for second in islice(cycle(self.seconds), skip, skip + seconds):
-                writer.write(second[None])
+            for _ in range(seconds):
+                if len(self.waiting) < 48000:
+                    self.waiting = self.converse()
+                writer.write(self.waiting[None, :48000])
+                self.waiting = self.waiting[48000:]
         return path
+
+    def converse(self):
+        turns = self.maker.tools["converse"](self.talkers, 0.5, self.maker.random)
+        talk = self.maker.random.normal(0, 0.02, max(start + len(speech) for _, start, speech in turns))
+        for _, start, speech in turns:
+            talk[start : start + len(speech)] += speech
+        return resample(0.04 * talk, RATE, 48000).astype(np.float32)
 
     def run(self, label, path, seconds, *options, verb="separate"):
         arguments = [verb, path, "-o", self.folder / "out", "--overwrite", *options, *self.options]
@@ -72,12 +80,13 @@ class Bench:
         self.run("enhance, 10 min", self.record("long.wav", 600), 600, verb="enhance")
 
     def hours(self):
-        self.run("separate, 2 h", self.record("hours.flac", 7200), 7200)
+        self.run("separate, 2 h", self.record("hours.flac", 7200), 7200, "--format", "flac")
+        print(len(json.loads((self.folder / "out" / "hours.json").read_text())["tracks"]), "people found")
 
     def many(self):
         for index in range(500):
-            self.record(f"many/{index}.wav", 3, index % 100)
-        self.run("separate, 500 files of 3 s", self.folder / "many", 1500)
+            self.record(f"many/{index}.wav", 5)
+        self.run("separate, 500 files of 5 s", self.folder / "many", 2500)
 
     def size_m(self):
         """Time and memory do not depend on the weights, so they are random."""
@@ -88,36 +97,16 @@ class Bench:
         save_checkpoint(TFLocoformer(ModelConfig()), model := self.folder / "m.safetensors")
         self.run("size M, 1 min", self.record("minute.wav", 60), 60, "--model", model)
 
-    def stages(self):
-        """Each stage alone, on two minutes."""
-        from sonoprism import Separator
-        from sonoprism.separation.tracking import Tracker
-
-        def show(label, work):
-            start = time.perf_counter()
-            result = work()
-            print(f"{label}: {120 / (time.perf_counter() - start):.0f}x real time")
-            return result
-
-        for format in "wav", "flac", "mp3", "opus":
-            path = show(f"write {format}", lambda format=format: self.record(f"stage.{format}", 120))
-            audio, _ = show(f"decode {format}", lambda path=path: read_audio(path))
-        show("resample down and up", lambda: resample(resample(audio, 48000, RATE), RATE, 48000))
-        separator = Separator.load()
-        tracks = show("separate, in Python", lambda: separator.separate(audio, 48000).sources)
-        tracker = Tracker(48000, lambda speech: separator.embed(speech, 48000), separator.tracking)
-        show("tracking", lambda: list(tracker.follow([tracks])))
-
 
 def main():
-    cases = "start", "length", "enhance", "many", "size_m", "stages", "hours"
+    cases = "start", "length", "enhance", "many", "size_m", "hours"
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to the commands.")
-    parser.add_argument("speech", type=Path, help="one subfolder a speaker")
+    parser.add_argument("corpus", type=Path)
     parser.add_argument("--cases", nargs="+", choices=cases, default=cases[:-1])
     arguments, options = parser.parse_known_args()
     print(f"{len(os.sched_getaffinity(0))} cores")
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(arguments.speech, Path(folder), options)
+        bench = Bench(arguments.corpus, Path(folder), options)
         for case in arguments.cases:
             getattr(bench, case)()
 

@@ -113,15 +113,15 @@ class Thresholds(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    same_person: float = 0.65  # two clusters that are more alike are merged
-    known_voice: float = 0.5  # a sample that is less like everyone matches nobody
-    sure: float = 0.1  # a turn whose person leads the next by less is in doubt
+    same_person: float = 0.69  # two clusters that are more alike are merged
+    known_voice: float = 0.55  # a sample that is less like everyone matches nobody
+    sure: float = 0.15  # a turn whose person leads the next by less is in doubt
     noise_seconds: PositiveFloat = 0.95  # the mean embedding of this much speech is half noise
     continuity: NonNegativeFloat = 0.19  # the evidence that unbroken speech in a stream is one person's
     exclusion: PositiveFloat = 0.3  # the evidence, for each second, that speech at once is two people's
     ties: NonNegativeFloat = 0.5  # how much those two count when clusters are merged
     duet: NonNegativeFloat = 0.5  # the likeness that two clusters lose if they always speak at once
-    newcomer: NonNegativeFloat = 0.2  # the evidence that it takes to be another person, beyond `same_person`
+    newcomer: NonNegativeFloat = 0.3  # the evidence that it takes to be another person, beyond `same_person`
     least_seconds: PositiveFloat = 2.5  # that a person speaks for, in 100 s of speech
 
 

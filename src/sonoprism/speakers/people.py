@@ -16,7 +16,7 @@ from sonoprism.speakers.segments import Segments, Spans
 type Owners = NDArray[np.int8]  # (streams, frames): a track, or NOBODY
 
 NOBODY = -1
-SHORTEST_PAUSE = 0.5  # seconds: a shorter one is within a turn
+SHORTEST_PAUSE = 1.2  # seconds: a shorter one is within a turn
 TAIL = frames_in(0.3)  # a stream's own speaker keeps it this long, for the room's echo and the last consonant
 HELD = frames_in(1)  # and across a pause as long as this
 REACH = frames_in(2)  # breaths and laughs this near to speech stay with it
