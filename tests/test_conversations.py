@@ -108,7 +108,7 @@ def test_three_real_people_get_three_tracks(tmp_path):
     assert [track["file"] for track in tracks] == [f"three_voices_{end}.wav" for end in ("reader", 2, 3)]
     for track, person in zip(tracks, ["reader", "dealer", "driver"], strict=True):
         sound, truth = read_audio(tmp_path / track["file"])[0], read_audio(TALK.with_stem(person))[0]
-        assert si_sdr(sound[0], truth[0]) > 8
+        assert si_sdr(sound[0], truth[0]) > si_sdr(read_audio(TALK)[0][0], truth[0]) + 5
 
 
 def test_noise_and_a_tune_are_not_speech():
