@@ -49,7 +49,7 @@ class Toggle:
 
 @dataclass(frozen=True)
 class Text:
-    """A line that must be filled in. `parse` raises a SonoprismError for one that it can't use."""
+    """A line to fill in. `parse` raises a SonoprismError for one that it can't use."""
 
     kind: ClassVar = "text"
     name: str
@@ -57,9 +57,12 @@ class Text:
     example: str
     parse: Callable[[str], Any]
     longest: int = 24
+    optional: bool = False  # left empty, it gives None
 
     def read(self, form: Form) -> Any:
         if not (text := form.get(self.name, "").strip()):
+            if self.optional:
+                return None
             raise FieldError(self.name, f"Fill in {self.label}, as in {self.example}.")
         if len(text) > self.longest:
             raise FieldError(self.name, f"{self.label} takes at most {self.longest} characters.")

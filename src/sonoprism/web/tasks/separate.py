@@ -39,6 +39,7 @@ class Draft:
     gate: bool
     grouping: tuple[str, ...]  # what the visitor has said of who is who, for the downloads' names
     before: Draft | None = None
+    extend: Callable[[Run, Conversation, str, Result], Result] | None = None  # is also given the files' stem
 
     def save(self, run: Run, drawn: Sequence[np.ndarray] = ()) -> Result:
         """`drawn` are the spectrograms of the first lanes, as far as an earlier draft had the same sound."""
@@ -55,7 +56,7 @@ class Draft:
         lanes = result_lanes(outputs.description, conversation.source, run.folder)
         lanes = lanes[: 1 + max(conversation.people, 1)]  # spare tracks are silent
         powers = [*drawn, *draw(run, lanes[len(drawn) :], seconds)]
-        return Result(
+        result = Result(
             title=self.clip.upload.name,
             settings=", ".join([*self.clip.words, *muted, FORMAT.options[self.format]]),
             downloads=_downloads(lanes[1:], outputs),
@@ -72,6 +73,7 @@ class Draft:
             },
             revise=partial(self._revise, powers),
         )
+        return self.extend(run, conversation, stem, result) if self.extend else result
 
     def _revise(self, powers: Sequence[np.ndarray], run: Run, form: Form) -> Result:
         if (change := CHANGES.get(form.get("change", ""))) is None:
@@ -84,6 +86,10 @@ class Draft:
 
 
 def _separate(separator: Separator, run: Run, clip: Clip, speakers: str, format: str, gate: bool) -> Result:
+    return first_draft(separator, run, clip, speakers, format, gate).save(run)
+
+
+def first_draft(separator: Separator, run: Run, clip: Clip, speakers: str, format: str, gate: bool) -> Draft:
     conversation = separator.listen(
         clip.upload.path,
         **clip.selection,
@@ -91,7 +97,7 @@ def _separate(separator: Separator, run: Run, clip: Clip, speakers: str, format:
         scratch=run.scratch,
         progress=progress_of(run, "Separating"),
     )
-    return Draft(conversation, clip, format, gate, _grouping(speakers)).save(run)
+    return Draft(conversation, clip, format, gate, _grouping(speakers))
 
 
 def _grouping(speakers: str) -> tuple[str, ...]:
