@@ -1,4 +1,4 @@
-"""Draw the README's picture: the demo clip, and what the bundled separator makes of it.
+"""Draw the README's picture: the demo conversation, and what the bundled separator makes of it.
 
 python docs/images/overview.py
 """
@@ -11,22 +11,23 @@ from PIL import Image
 
 from sonoprism import Separator
 from sonoprism.report.page import new_figure
-from sonoprism.report.player import COLOURS, ORIGINAL
+from sonoprism.report.lanes import COLOURS, ORIGINAL
 from sonoprism.report.spectrogram import pictures, spectrogram
 
 HERE = Path(__file__).parent
 PANELS = [  # title, colour, and the lower left corner
-    ("Two people at once", ORIGINAL, (0.02, 0.28)),
-    ("Voice 1", COLOURS[0], (0.55, 0.53)),
-    ("Voice 2", COLOURS[1], (0.55, 0.04)),
+    ("A conversation", ORIGINAL, (0.02, 0.35)),
+    ("Person 1", COLOURS[0], (0.55, 0.68)),
+    ("Person 2", COLOURS[1], (0.55, 0.35)),
+    ("Person 3", COLOURS[2], (0.55, 0.02)),
 ]
-WIDTH, HEIGHT = 0.43, 0.35
+WIDTH, HEIGHT = 0.43, 0.23
 
-result = Separator.load().separate(HERE.parents[1] / "examples" / "clip" / "two_voices.flac")
+result = Separator.load().separate(HERE.parents[1] / "examples" / "conversation" / "three_voices.flac")
 rate, rows = result.sample_rate, [*result.mixture, *result.sources]
 powers = [spectrogram([row[None]], rate, len(row) / rate) for row in rows]
 
-figure = new_figure(9.6, 2.9)
+figure = new_figure(9.6, 3.6)
 figure.set_layout_engine("none")
 for (title, colour, corner), image in zip(PANELS, pictures(powers, [p[1] for p in PANELS]), strict=True):
     axes = figure.add_axes((*corner, WIDTH, HEIGHT))
