@@ -267,6 +267,19 @@ def test_a_packet_that_is_damaged_leaves_silence_of_its_length():
     assert reader.lost == pytest.approx(1024 / RATE)
 
 
+@pytest.mark.parametrize("after", [100, 20000])
+def test_ctrl_c_gets_through_ffmpeg(after, capfd):
+    class Interrupted(Trickle):
+        def read1(self, size):
+            if self.tell() > after:
+                raise KeyboardInterrupt
+            return super().read1(size)
+
+    with pytest.raises(KeyboardInterrupt):
+        list(PipeReader(Interrupted(encoded("au", "pcm_s16be"))).blocks())
+    assert capfd.readouterr().err == ""
+
+
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsysbinary):
     """Runs `enhance` on these bytes, and gives its exit status, output and lines of errors."""

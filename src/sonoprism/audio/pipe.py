@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from math import inf
 
 import av
@@ -31,6 +32,7 @@ class Incoming(io.RawIOBase):
 
     def __init__(self, pipe: io.BufferedIOBase) -> None:
         self._pipe, self._seen = pipe, b""
+        self.interrupted = False
 
     def peek(self, size: int) -> bytes:
         """Waits for `size` bytes, or for the end."""
@@ -38,10 +40,26 @@ class Incoming(io.RawIOBase):
             self._seen += more
         return self._seen[:size]
 
-    def read(self, size: int = READ_BYTES, /) -> bytes:
+    def take(self, size: int) -> bytes:
         self.peek(1)
         data, self._seen = self._seen[:size], self._seen[size:]
         return data
+
+    def read(self, size: int = READ_BYTES, /) -> bytes:
+        """For PyAV, which would print a Ctrl-C and read on. It is told that the pipe has ended."""
+        try:
+            return b"" if self.interrupted else self.take(size)
+        except KeyboardInterrupt:
+            self.interrupted = True
+            return b""
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            if self.interrupted:
+                raise KeyboardInterrupt
 
     def readable(self) -> bool:
         return True
@@ -90,11 +108,12 @@ class PipeReader:
                     codec = av.CodecContext.create(stated.name, "r")
                     assert isinstance(codec, av.AudioCodecContext)
                     codec.rate, codec.layout = stated.rate, stated.layout
-                    length = int.from_bytes(self._incoming.read(len(header))[-4:], "little")
+                    length = int.from_bytes(self._incoming.take(len(header))[-4:], "little")
                     return codec, self._pcm(codec, stated.block_align, length)
-        container = _container(self._incoming)
-        stream = self._stream or _default_stream(container)
-        return _checked_codec(container, stream), self._decoded(container, stream)
+        with self._incoming.interruptible():
+            container = _container(self._incoming)
+            stream = self._stream or _default_stream(container)
+            return _checked_codec(container, stream), self._decoded(container, stream)
 
     def _is_at_wav(self) -> bool:
         return bool(WAV_START.match(self._incoming.peek(WAV.first)))
@@ -117,7 +136,7 @@ class PipeReader:
                 if len(after := self._incoming.peek(WAV.first)) < WAV.first or AFTER_SOUND.match(after):
                     return
                 length = inf
-            if not (data := self._incoming.read(int(min(length, READ_BYTES)))):
+            if not (data := self._incoming.take(int(min(length, READ_BYTES)))):
                 return
             length, data = length - len(data), rest + data
             whole = len(data) - len(data) % width
@@ -126,7 +145,7 @@ class PipeReader:
                 yield from codec.decode(av.Packet(data[:whole]))
 
     def _decoded(self, container: InputContainer, stream: int) -> Iterator[av.AudioFrame]:
-        with container:
+        with self._incoming.interruptible(), container:
             last, missing = None, 0.0
             for packet, frames in Decoder(container, stream - 1, io.BytesIO(), Part(0, 0)).attempts():
                 if frames is None:
@@ -148,11 +167,14 @@ class PipeReader:
 
     def _skip_to_wav(self) -> bool:
         """Past any tags. False if the pipe ends first."""
-        while len(self._incoming.peek(WAV.first)) == WAV.first:
-            if self._is_at_wav():
+        for _ in range(LONGEST_TAGS // WAV.first):
+            if len(seen := self._incoming.peek(2 * WAV.first)) < 2 * WAV.first:
+                return False
+            found = WAV_START.search(seen)
+            self._incoming.take(found.start() if found else WAV.first)
+            if found:
                 return True
-            self._incoming.read(1)
-        return False
+        raise AudioError("its sound has ended, and what follows can't be decoded")
 
 
 def _container(file: io.IOBase) -> InputContainer:
