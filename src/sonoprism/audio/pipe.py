@@ -14,9 +14,9 @@ from sonoprism.audio.decoding.chunks import ANY_TAG, CHUNKINGS, LONGEST_TAGS
 from sonoprism.audio.decoding.decoder import Decoder
 from sonoprism.audio.decoding.parts import Part
 from sonoprism.audio.decoding.timeline import Piece, pieces
-from sonoprism.audio.reader import _checked_codec, _default_stream
+from sonoprism.audio.reader import checked_codec, default_stream
 from sonoprism.audio.stream import Audio, check_limits
-from sonoprism.audio.writer import _written_layout
+from sonoprism.audio.writer import written_layout
 from sonoprism.errors import AudioError
 
 READ_BYTES = 1 << 16
@@ -103,7 +103,7 @@ class PipeReader:
         # FFmpeg would hold back 2 s of a PCM WAV to see if it hides S/PDIF, so it is shown only the header.
         if header := self._wav_header():
             with _container(io.BytesIO(header)) as container:
-                stated = _checked_codec(container, self._stream or 1)
+                stated = checked_codec(container, self._stream or 1)
                 if stated.name.startswith("pcm_") and stated.block_align:
                     codec = av.CodecContext.create(stated.name, "r")
                     assert isinstance(codec, av.AudioCodecContext)
@@ -112,8 +112,8 @@ class PipeReader:
                     return codec, self._pcm(codec, stated.block_align, length)
         with self._incoming.interruptible():
             container = _container(self._incoming)
-            stream = self._stream or _default_stream(container)
-            return _checked_codec(container, stream), self._decoded(container, stream)
+            stream = self._stream or default_stream(container)
+            return checked_codec(container, stream), self._decoded(container, stream)
 
     def _is_at_wav(self) -> bool:
         return bool(WAV_START.match(self._incoming.peek(WAV.first)))
@@ -199,7 +199,7 @@ class Collected(io.RawIOBase):
 
 def as_wav(blocks: Iterable[Audio], rate: int, channels: int, layout: str | None) -> Iterator[bytes]:
     """A 32-bit float WAV whose header says that its length is unknown. The header waits for no block."""
-    written, rows = _written_layout(layout, channels)
+    written, rows = written_layout(layout, channels)
     with av.open(header := Collected(), "w", "wav", container_options={"fflags": "+bitexact"}) as container:
         container.add_stream("pcm_f32le", rate, layout=written)
         container.start_encoding()

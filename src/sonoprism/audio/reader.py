@@ -91,7 +91,7 @@ class AudioFile:
     ) -> None:
         sounds = container.streams.audio
         self.streams = [_describe(sound) for sound in sounds]
-        self.stream = _default_stream(container) if stream is None else stream
+        self.stream = default_stream(container) if stream is None else stream
         if stream is None and len(sounds) > 1:
             self._notices.append(
                 f"took sound stream {self.stream} of {len(sounds)} ({self.streams[self.stream - 1]});"
@@ -112,7 +112,7 @@ class AudioFile:
 
     def _add_part(self, container: InputContainer, part: Part) -> av.AudioCodecContext:
         """The whole takes the highest rate and the most channels of its parts, so that none loses any."""
-        codec = _checked_codec(container, self.stream)
+        codec = checked_codec(container, self.stream)
         self.rate = max(self.rate, codec.rate)
         if codec.channels > self.channels:
             self.channels, self._layout = codec.channels, codec.layout
@@ -218,7 +218,7 @@ def _find_parts(file: BinaryIO, size: int) -> list[Part]:
     return find(file, size) if find else [Part(0, size)]
 
 
-def _default_stream(container: InputContainer) -> int:
+def default_stream(container: InputContainer) -> int:
     """The first that can be decoded and is marked as the default; or else the first that can be decoded."""
     ranks = [
         (sound.codec_context is None, Disposition.default not in sound.disposition)
@@ -233,7 +233,7 @@ def _describe(sound: av.AudioStream) -> str:
     return ", ".join(filter(None, [layout, language]))
 
 
-def _checked_codec(container: InputContainer, stream: int) -> av.AudioCodecContext:
+def checked_codec(container: InputContainer, stream: int) -> av.AudioCodecContext:
     sounds = container.streams.audio
     if not sounds:
         raise AudioError("it has no audio stream")

@@ -47,7 +47,7 @@ def open_recording(
         raise AudioError("give sample_rate= with an array, a tensor or blocks")
     check_limits(rate, 1, 0)
     rate = int(rate)
-    skip, samples = _span(rate, start, duration)
+    skip, samples = span_in_samples(rate, start, duration)
     step = BLOCK_SECONDS * rate
     nothing = "the audio ends before start" if skip else "the audio has no samples"
     if isinstance(audio, Iterator):
@@ -70,7 +70,7 @@ def _open_file(
     from sonoprism.audio.reader import AudioFile
 
     file = AudioFile(path, headerless_rate, stream)
-    skip, samples = _span(file.rate, start, duration)
+    skip, samples = span_in_samples(file.rate, start, duration)
     return Recording(
         blocks=lambda: file.blocks(skip, samples),
         rate=file.rate,
@@ -83,7 +83,7 @@ def _open_file(
     )
 
 
-def _span(rate: int, start: float, duration: float | None) -> tuple[int, int | None]:
+def span_in_samples(rate: int, start: float, duration: float | None) -> tuple[int, int | None]:
     return round(start * rate), None if duration is None else max(round(min(duration, YEAR) * rate), 1)
 
 

@@ -49,7 +49,7 @@ def find_format(name: str, channels: int) -> Format:
     return FORMATS[name]
 
 
-def _written_layout(layout: str | None, channels: int) -> tuple[str, list[int]]:
+def written_layout(layout: str | None, channels: int) -> tuple[str, list[int]]:
     """The layout to state, and the rows in the order in which it lists them."""
     rows = list(range(channels))
     try:
@@ -83,7 +83,7 @@ class AudioWriter:
             check_limits(rate, channels, 0)
             if not channels:
                 raise AudioError("the audio has no channels")
-            self.layout, self._rows = _written_layout(layout, channels)
+            self.layout, self._rows = written_layout(layout, channels)
             self.rate = format.nearest_rate(int(rate))
             self.resampler = soxr.ResampleStream(rate, self.rate, channels) if self.rate != rate else None
             options = {"rf64": "auto", "write_bext": str(int(timecode is not None))} if name == "wav" else {}

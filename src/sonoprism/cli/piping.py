@@ -52,7 +52,7 @@ def _from_pipe(enhancer: Enhancer, reading: Reading, max_attenuation: float | No
 
     from sonoprism.audio.channels import downmix
     from sonoprism.audio.pipe import PipeReader, as_pcm, as_wav
-    from sonoprism.audio.recording import _span
+    from sonoprism.audio.recording import span_in_samples
     from sonoprism.audio.stream import excerpt
     from sonoprism.separation.progress import Pass
 
@@ -66,7 +66,7 @@ def _from_pipe(enhancer: Enhancer, reading: Reading, max_attenuation: float | No
 
     def speech(bar: Pass) -> Iterator[Audio]:
         with naming("standard input"):
-            blocks = excerpt(reader.blocks(), *_span(rate, reading.start, reading.duration))
+            blocks = excerpt(reader.blocks(), *span_in_samples(rate, reading.start, reading.duration))
             for block in bar.counting(blocks, rate):
                 yield live.push(downmix(block, channel) if channel else block).sources
         if (rest := live.flush().sources).size:
