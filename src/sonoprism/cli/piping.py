@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -86,9 +87,8 @@ def _from_file(path: Path, enhancer: Enhancer, reading: Reading, max_attenuation
     """A file is in no hurry, so it gets the sound that `-o DIR` would write."""
     from sonoprism.audio.pipe import as_wav
 
-    options = reading.settings() | {"max_attenuation": max_attenuation}
     with progress_bar(path.name) as progress:
-        parts = enhancer.stream(path, options.pop("input_rate"), progress=progress, **options)
+        parts = enhancer.stream(path, max_attenuation=max_attenuation, progress=progress, **asdict(reading))
         first = next(parts)
         blocks = (part.sources for part in chain([first], parts))
         _send(as_wav(blocks, first.sample_rate, len(first.sources), first.layout))
