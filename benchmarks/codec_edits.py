@@ -23,7 +23,7 @@ from typer.testing import CliRunner
 from sonoprism.audio import read_audio, write_audio
 from sonoprism.cli import app, codec
 from sonoprism.codec.audit.trials import draw_trials
-from sonoprism.codec.pitch import midi_to_hertz
+from sonoprism.codec.geometry.pitch import midi_to_hertz
 from sonoprism.errors import SonoprismError
 
 RATE = 24000

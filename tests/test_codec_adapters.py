@@ -12,7 +12,7 @@ from torch import nn
 
 from sonoprism import errors
 from sonoprism.codec import Codec, Layer, load_codec
-from sonoprism.codec.presets import PRESETS
+from sonoprism.codec.geometry.presets import PRESETS
 from sonoprism.errors import ModelError, SonoprismError
 
 

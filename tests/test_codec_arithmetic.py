@@ -18,8 +18,8 @@ from sonoprism.codec.audit import FULL
 from sonoprism.codec.audit.bandwidth import circular_width
 from sonoprism.codec.geometry.aliasing import alias, collapse, predicted_collapse
 from sonoprism.codec.geometry.layers import parse_layers
+from sonoprism.codec.geometry.pitch import parse_pitch
 from sonoprism.codec.geometry.signals import FAMILIES, draw_signals
-from sonoprism.codec.pitch import parse_pitch
 from sonoprism.errors import ModelError, SonoprismError
 
 

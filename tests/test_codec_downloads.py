@@ -16,7 +16,7 @@ pytest.importorskip("huggingface_hub")
 FILES = {"config.json": b"{}", "model.safetensors": bytes(5000), "model.py": b"raise SystemExit"}
 PIPELINE = {"vae/config.json": b"{}", "vae/diffusion_pytorch_model.safetensors": bytes(5000)}
 DOWNLOAD = """import io, sys, tqdm
-from sonoprism.codec.downloading import cached_codec, download_codec
+from sonoprism.codec.adapters.downloading import cached_codec, download_codec
 class Bar(tqdm.tqdm):
     counts = []
     def __init__(self, **options):

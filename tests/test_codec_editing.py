@@ -7,6 +7,7 @@ import av
 import numpy as np
 import pytest
 import torch
+from sonoprism.codec.edit.partials import find_scene
 from typer.testing import CliRunner
 
 from sonoprism.audio import read_audio, write_audio
@@ -14,7 +15,6 @@ from sonoprism.cli import app
 from sonoprism.codec import edit_pitch
 from sonoprism.codec.adapters.architectures import stft_codec
 from sonoprism.codec.edit import editing
-from sonoprism.codec.edit.partials import find_scene
 from sonoprism.errors import AudioError, ModelError, SonoprismError
 
 RATE = 8000

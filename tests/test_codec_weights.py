@@ -9,7 +9,7 @@ from sonoprism.codec import GaborBank, edit_pitch, load_codec
 from sonoprism.codec.audit.collapse import measure_collapse
 from sonoprism.codec.audit.refactoring import sample_latents
 from sonoprism.codec.audit.trials import draw_trials
-from sonoprism.codec.presets import PRESETS
+from sonoprism.codec.geometry.presets import PRESETS
 from sonoprism.errors import ModelError
 
 pytestmark = pytest.mark.slow

@@ -217,7 +217,7 @@ def test_a_form_that_is_wrong_names_its_field_and_starts_nothing(visit, talk, tm
         ("codec", f"{tmp_path}/codec.py:build", "choose one from the list"),
         ("codec", str(tmp_path), "choose one from the list"),
         ("codec", "wav2vec2", "choose one from the list"),
-        ("old", " ", "Fill in From, as in A4 or 440."),
+        ("new", " ", "Fill in To, as in C5 or 523."),
         ("new", "4" * 300, "at most"),
         ("clip.start", "-1", "Can't read the start time."),
         ("clip.start", "0:10", "The recording ends before that start, at 10.0 s."),

@@ -24,13 +24,14 @@ app = typer.Typer(
 )
 
 CODEC_HELP = (
-    "mimi, encodec, dac, dac-24khz, dac-16khz, stable-audio, wav2vec2 or stft; "
+    "mimi, encodec, dac, dac-24khz, dac-16khz, stable-audio, wav2vec2, stft or log-mel; "
     "a folder; a Hugging Face repository; or file.py:function."
 )
 CodecName = Annotated[str, Argument(metavar="CODEC", help=CODEC_HELP)]
 SampleRate = Annotated[int | None, Option(help="In Hz, for an encoder that doesn't state its own.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Quantize = Annotated[bool, Option(help="Decode through the codec's quantiser.")]
+Bandwidth = Annotated[float | None, Option(help="Of the quantiser, in kbit/s. By default, its highest.")]
 Device = Annotated[str, Option(help="cpu, cuda, mps or auto.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing results.")]
 
@@ -55,7 +56,7 @@ def geometry(
     Example: sonoprism codec geometry --sample-rate 16000 --layers 10:5,3:2,3:1:4
     """
     from sonoprism.codec.geometry.layers import Geometry, parse_layers
-    from sonoprism.codec.presets import find_preset
+    from sonoprism.codec.geometry.presets import find_preset
 
     if codec and layers is None:
         preset = find_preset(codec)
@@ -132,36 +133,81 @@ def design(
 
 @app.command()
 def audit(
-    codec: CodecName,
-    output: Annotated[Path, Option("--output", "-o", help="Folder for audit.html and audit.json.")],
+    codecs: Annotated[
+        list[str],
+        Argument(
+            metavar="CODEC...", help=f"{CODEC_HELP} Or the folder of an earlier audit. Several are compared."
+        ),
+    ],
+    output: Annotated[
+        Path, Option("--output", "-o", help="Folder for audit.html, audit.json and the tables.")
+    ],
+    audio: Annotated[
+        list[Path] | None, Option(help="A recording or a folder of your own to audit on. Repeatable.")
+    ] = None,
+    stream: Stream = None,
+    plots: Annotated[list[str] | None, Option(help="Also write each plot as svg or pdf. Repeatable.")] = None,
     full: Annotated[bool, Option("--full", help="650 signals and 70 edits, in place of 80 and 6.")] = False,
     random_weights: Annotated[
         bool, Option("--random-weights", help="Audit the untrained architecture, with no download.")
     ] = False,
-    seed: Annotated[int, Option(min=0, help="Chooses the test signals.")] = 0,
+    seed: Annotated[
+        int, Option(min=0, max=2**32 - 1, help="Chooses the test signals and the random weights.")
+    ] = 0,
     sample_rate: SampleRate = None,
     quantize: Quantize = True,
+    bandwidth: Bandwidth = None,
     device: Device = "cpu",
     threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Measure what an encoder confuses and blurs, and write one page about it.
 
-    Example: sonoprism codec audit mimi -o mimi-audit
+    Example: sonoprism codec audit mimi wav2vec2 -o audit --audio violin.wav --plots pdf
     """
     from sonoprism.report.page import require_report
 
     require_report()
-    from sonoprism.codec.audit import FILES, audit_codec
+    from sonoprism.codec.audit.result import JSON, Audit, Comparison
+    from sonoprism.codec.audit.running import audit_codec
+    from sonoprism.codec.geometry.presets import find_preset
     from sonoprism.devices import using_threads
     from sonoprism.publishing import locked
 
-    _check_free([output / name for name in FILES], overwrite)
+    formats = [each.lower().lstrip(".") for each in plots or []]
+    names = Audit.files(formats) if len(codecs) == 1 else Comparison.files(formats)
+    _check_free([output / name for name in names], overwrite)
     with using_threads(threads):
-        loaded = _load(codec, sample_rate, quantize, device, random_weights)
-        with locked(output), progress_bar("Auditing") as progress:
-            result = audit_codec(loaded, full=full, seed=seed, progress=progress)
-            page = result.save(output)
+        # Every name is checked before the first audit starts.
+        sources = [
+            Audit.load(name)
+            if not find_preset(name) and Path(name, JSON).is_file() and not Path(name, "config.json").exists()
+            else _load(
+                name, sample_rate, quantize, device, random_weights, bandwidth, among_others=len(codecs) > 1
+            )
+            for name in codecs
+        ]
+        titles = [each.data["codec"] if isinstance(each, Audit) else each.name for each in sources]
+        if len(sources) > 1:
+            _check_free(
+                [
+                    output / place / name
+                    for place in Comparison.folders(titles)
+                    for name in Audit.files(formats)
+                ],
+                overwrite,
+            )
+        with locked(output):
+            audits = []
+            for source in sources:
+                if not isinstance(source, Audit):
+                    with progress_bar("Auditing") as progress:
+                        source = audit_codec(
+                            source, full=full, seed=seed, audio=audio or (), stream=stream, progress=progress
+                        )
+                audits.append(source)
+            result = audits[0] if len(audits) == 1 else Comparison(audits)
+            page = result.save(output, formats)
     print(result.summary())
     say(f"Wrote {page}", sys.stdout)
 
@@ -171,30 +217,43 @@ def edit(
     codec: CodecName,
     recording: Annotated[Path, Argument(metavar="INPUT", help="An audio file.")],
     output: Annotated[Path, Option("--output", "-o", help="A .wav, .flac, .mp3 or .opus file.")],
-    from_pitch: Annotated[str, Option("--from", help="The pitch to move, in Hz or as a note such as C#4.")],
-    to_pitch: Annotated[str, Option("--to", help="Where to move it.")],
-    harmonic: Annotated[bool, Option("--harmonic", help="Move a whole note, not one tone.")] = False,
+    to_pitch: Annotated[str, Option("--to", help="The new pitch, in Hz or as a note such as C#4.")],
+    from_pitch: Annotated[
+        str | None, Option("--from", help="The pitch to move. By default, the strongest.")
+    ] = None,
+    harmonic: Annotated[
+        bool, Option("--harmonic/--partial", help="Move a whole note, or one partial.")
+    ] = True,
     start: Annotated[float, Option(help="Edit only from this time, in seconds.")] = 0.0,
     end: Annotated[float | None, Option(help="Edit only up to this time.")] = None,
     stream: Stream = None,
+    method: Annotated[
+        str | None,
+        Option(help="frames, signature or paper. By default, frames for a note and signature for a partial."),
+    ] = None,
+    splice: Annotated[
+        bool, Option("--splice", help="Decode only the moved notes, and keep the input elsewhere.")
+    ] = False,
+    compare: Annotated[bool, Option(help="Also try the paper's method and a waveform shift.")] = True,
     trim: Annotated[bool, Option(help="Correct the levels after a first decode.")] = True,
     quantize: Quantize = True,
+    bandwidth: Bandwidth = None,
     device: Device = "cpu",
     threads: Threads = None,
     as_json: AsJson = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Move a tone or a note by editing the latent. Exits with 1 if the edit failed.
+    """Move a note or one partial by editing the latent. Exits with 1 if the edit failed.
 
-    Example: sonoprism codec edit mimi violin.wav -o moved.wav --from A4 --to C5 --harmonic
+    Example: sonoprism codec edit mimi violin.wav -o moved.wav --from A4 --to C5
     """
     from sonoprism.audio.reader import AudioFile
     from sonoprism.audio.writer import find_format
-    from sonoprism.codec.pitch import parse_pitch
+    from sonoprism.codec.geometry.pitch import parse_pitch
     from sonoprism.outputs import Protected
 
     # Mistakes that can be seen at once are reported before the model loads.
-    pitches = parse_pitch(from_pitch), parse_pitch(to_pitch)
+    pitches = None if from_pitch is None else parse_pitch(from_pitch), parse_pitch(to_pitch)
     find_format(output.suffix[1:].lower(), AudioFile(recording, stream=stream).channels)
     if output in Protected([recording]):
         raise SonoprismError(f"{output} is the input. Give another name for the output.")
@@ -203,8 +262,7 @@ def edit(
     from sonoprism.devices import using_threads
 
     with using_threads(threads):
-        loaded = _load(codec, None, quantize, device)
-        output.parent.mkdir(parents=True, exist_ok=True)
+        loaded = _load(codec, None, quantize, device, bandwidth=bandwidth)
         with progress_bar("Editing") as progress:
             result = edit_pitch(
                 loaded,
@@ -214,11 +272,16 @@ def edit(
                 harmonic=harmonic,
                 start=start,
                 end=end,
+                method=method,
                 trim=trim,
+                splice=splice,
+                compare=compare,
                 progress=progress,
             )
-    _check_free([output], overwrite)  # another run may have written it meanwhile
-    gain_db = result.save(output)
+        _check_free([output], overwrite)  # another run may have written it meanwhile
+        gain_db = result.save(output)
+        result = result.as_written(output, gain_db)
+        failed = result.outcome == "failed"
     for notice in result.notices:
         say(f"notice: {recording}: {notice}", sys.stderr)
     if as_json:
@@ -226,7 +289,7 @@ def edit(
     else:
         print(result.summary())
         say(f"Wrote {output}" + f" (turned down {-gain_db:.1f} dB, not to clip)" * (gain_db < 0), sys.stdout)
-    if result.outcome == "failed":
+    if failed:
         raise typer.Exit(1)
 
 
@@ -236,13 +299,26 @@ def _load(
     quantize: bool = True,
     device: str = "cpu",
     random_weights: bool = False,
+    bandwidth: float | None = None,
+    among_others: bool = False,
 ) -> Codec:
+    """In a comparison, a published encoder ignores the options that can only be meant for the others."""
     from sonoprism.codec.adapters.loading import load_codec
+    from sonoprism.codec.geometry.presets import find_preset
     from sonoprism.devices import resolve_device
 
+    if among_others and (preset := find_preset(name)):
+        sample_rate = None if preset.repository else sample_rate
+        random_weights = random_weights and bool(preset.repository)
+        bandwidth = bandwidth if preset.architecture in ("encodec", "dac", "mimi") else None
     where = str(resolve_device(device))
     return load_codec(
-        name, sample_rate=sample_rate, quantize=quantize, random_weights=random_weights, device=where
+        name,
+        sample_rate=sample_rate,
+        quantize=quantize,
+        random_weights=random_weights,
+        device=where,
+        bandwidth=bandwidth,
     )
 
 

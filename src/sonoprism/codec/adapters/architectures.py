@@ -1,16 +1,16 @@
 """Where each supported architecture keeps its convolutional encoder, and how its latent is decoded."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
+from sonoprism.codec.adapters.seanet import Seanet
 from sonoprism.codec.adapters.wrapper import Codec
-from sonoprism.codec.presets import MIMI_NOTE
+from sonoprism.codec.geometry.presets import MIMI_NOTE
 from sonoprism.errors import ModelError
-from sonoprism.model.stft import STFT
 
 
 class Applied(nn.Module):
@@ -24,45 +24,100 @@ class Applied(nn.Module):
         return self.function(self.module, tensor)
 
 
-def _encodec(model: Any, quantize: bool) -> Codec:
-    if model.config.normalize:
+@dataclass(frozen=True)
+class Options:
+    quantize: bool = True
+    bandwidth: float | None = None  # kbit/s; by default, every codebook
+    frozen: bool = False  # the weights are on the CPU, and nobody else holds them
+
+
+def _codebooks(options: Options, most: int, steps_a_second: float, size: int) -> dict[str, Any]:
+    """As many codebooks as fit the bandwidth, and the bandwidth that they take."""
+    each = steps_a_second * math.log2(size) / 1000
+    count = most if options.bandwidth is None else options.bandwidth / each + 1e-6
+    if not 1 <= count < most + 1:
+        raise ModelError(f"This codec's bandwidth is from {each:g} to {most * each:g} kbit/s.")
+    return {"codebooks": int(count), "bandwidth_kbps": round(int(count) * each, 4)}
+
+
+def _quantized(
+    encoder: nn.Module,
+    sample_rate: int,
+    options: Options,
+    settings: dict[str, Any],
+    tokenize: Callable[[Tensor], tuple[Tensor, Tensor]],
+    synthesise: Callable[[Tensor], Tensor],
+    bypass: Callable[[Tensor], Tensor] = lambda latent: latent,
+) -> Codec:
+    def decode(latent: Tensor) -> Tensor:
+        return synthesise(tokenize(latent)[1] if options.quantize else bypass(latent))
+
+    return Codec(
+        encoder, sample_rate, decode, quantized=options.quantize, tokenizer=tokenize, settings=settings
+    )
+
+
+def _encodec(model: Any, options: Options) -> Codec:
+    config, quantizer = model.config, model.quantizer
+    if config.normalize:
         raise ModelError("This EnCodec rescales each chunk outside its latent, which isn't supported.")
+    settings = _codebooks(options, len(quantizer.layers), config.frame_rate, config.codebook_size)
 
-    def decode(latent: Tensor) -> Tensor:
-        return model.decoder(model.quantizer.decode(model.quantizer.encode(latent)) if quantize else latent)
+    def tokenize(latent: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = quantizer.encode(latent)[: settings["codebooks"]]
+        return tokens.transpose(0, 1), quantizer.decode(tokens)
 
-    rate, channels = model.config.sampling_rate, model.config.audio_channels
-    return Codec(model.encoder, rate, decode, audio_channels=channels, quantized=quantize)
-
-
-def _dac(model: Any, quantize: bool) -> Codec:
-    def decode(latent: Tensor) -> Tensor:
-        return model.decoder(model.quantizer(latent)[0] if quantize else latent)
-
-    return Codec(model.encoder, model.config.sampling_rate, decode, quantized=quantize)
+    codec = _quantized(model.encoder, config.sampling_rate, options, settings, tokenize, model.decoder)
+    return replace(codec, audio_channels=config.audio_channels)
 
 
-def _mimi(model: Any, quantize: bool) -> Codec:
-    quantizer = model.quantizer
+def _dac(model: Any, options: Options) -> Codec:
+    config = model.config
+    steps_a_second = config.sampling_rate / math.prod(config.downsampling_ratios)
+    settings = _codebooks(options, config.n_codebooks, steps_a_second, config.codebook_size)
+
+    def tokenize(latent: Tensor) -> tuple[Tensor, Tensor]:
+        vectors, tokens, *_ = model.quantizer(latent, settings["codebooks"])
+        return tokens, vectors
+
+    return _quantized(model.encoder, config.sampling_rate, options, settings, tokenize, model.decoder)
+
+
+def _mimi(model: Any, options: Options) -> Codec:
+    front, back, quantizer = model.encoder, model.decoder, model.quantizer
     halves = (quantizer.semantic_residual_vector_quantizer, quantizer.acoustic_residual_vector_quantizer)
+    settings = _codebooks(
+        options, quantizer.max_num_quantizers, quantizer.frame_rate, quantizer.codebook_size
+    )
+    quick = options.frozen and Seanet.fits(front.config) and Seanet.fits(back.config)
+    to_audio = Seanet(back.decoder_seanet) if quick else back.decoder_seanet
 
-    def decode(latent: Tensor) -> Tensor:
-        attended = model.encoder.encoder_transformer(latent.transpose(1, 2)).last_hidden_state
-        frames = model.encoder.downsample(attended.transpose(1, 2))
-        if quantize:
-            return model.decode(quantizer.encode(frames).transpose(0, 1)).audio_values
-        # The decoder reads the quantisers' output space, so their projections stay.
-        return model.decoder(sum(half.output_proj(half.input_proj(frames)) for half in halves)).audio_values
+    def attend(transformer: nn.Module, latent: Tensor) -> Tensor:
+        return transformer(latent.transpose(1, 2)).last_hidden_state.transpose(1, 2)
 
-    encoder = model.encoder.encoder_seanet
-    return Codec(encoder, model.config.sampling_rate, decode, notes=(MIMI_NOTE,), quantized=quantize)
+    def tokenize(latent: Tensor) -> tuple[Tensor, Tensor]:
+        steps = front.downsample(attend(front.encoder_transformer, latent))
+        tokens = quantizer.encode(steps, settings["codebooks"]).transpose(0, 1)
+        return tokens, quantizer.decode(tokens)
+
+    def bypass(latent: Tensor) -> Tensor:
+        """The decoder reads the quantisers' output space, so their projections stay."""
+        steps = front.downsample(attend(front.encoder_transformer, latent))
+        return sum(half.output_proj(half.input_proj(steps)) for half in halves)
+
+    def synthesise(vectors: Tensor) -> Tensor:
+        return to_audio(attend(back.decoder_transformer, back.upsample(vectors)))
+
+    encoder, rate = front.encoder_seanet, model.config.sampling_rate
+    codec = _quantized(encoder, rate, options, settings, tokenize, synthesise, bypass)
+    return replace(codec, notes=(MIMI_NOTE,), shortcut=Seanet(encoder) if quick else None)
 
 
-def _wav2vec2(model: Any, quantize: bool) -> Codec:
+def _wav2vec2(model: Any, options: Options) -> Codec:
     return Codec(Applied(model.feature_extractor, lambda encoder, audio: encoder(audio[:, 0])), 16000)
 
 
-def _oobleck(model: Any, quantize: bool) -> Codec:
+def _oobleck(model: Any, options: Options) -> Codec:
     # The first half of the channels is the posterior's mean, the second its scale.
     mean = Applied(model.encoder, lambda encoder, audio: encoder(audio).chunk(2, dim=1)[0])
     return Codec(mean, model.config.sampling_rate, model.decoder, audio_channels=model.config.audio_channels)
@@ -72,7 +127,7 @@ def _oobleck(model: Any, quantize: bool) -> Codec:
 class Architecture:
     library: str
     model_class: str
-    wrap: Callable[[Any, bool], Codec]
+    wrap: Callable[[Any, Options], Codec]
 
 
 ARCHITECTURES = {
@@ -82,17 +137,3 @@ ARCHITECTURES = {
     "wav2vec2": Architecture("transformers", "Wav2Vec2Model", _wav2vec2),
     "oobleck": Architecture("diffusers", "AutoencoderOobleck", _oobleck),
 }
-
-
-def stft_codec(sample_rate: int, window: int, hop: int) -> Codec:
-    """The control: a Hann STFT whose channels are each bin's real and imaginary parts."""
-    stft = STFT(window + window % 2, hop)
-
-    def decode(latent: Tensor) -> Tensor:
-        spectra = latent.transpose(1, 2).unflatten(2, (-1, 2))
-        return stft.inverse(spectra, latent.shape[-1] * hop)[:, None]
-
-    def encode(transform: STFT, audio: Tensor) -> Tensor:
-        return torch.flatten(transform(audio[:, 0]), 2).transpose(1, 2)
-
-    return Codec(Applied(stft, encode), sample_rate, decode, name="stft")

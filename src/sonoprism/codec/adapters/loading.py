@@ -6,17 +6,21 @@ import re
 import runpy
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from sonoprism.codec.adapters.architectures import ARCHITECTURES, Architecture, stft_codec
+from sonoprism.codec.adapters.architectures import ARCHITECTURES, Architecture, Options
+from sonoprism.codec.adapters.downloading import download_codec
+from sonoprism.codec.adapters.references import REFERENCES
 from sonoprism.codec.adapters.wrapper import Codec, first_line
-from sonoprism.codec.downloading import download_codec
-from sonoprism.codec.presets import Preset, find_preset
+from sonoprism.codec.geometry.presets import Preset, find_preset
 from sonoprism.errors import ModelError, require_extra
+from sonoprism.hub import quiet
+from sonoprism.outputs.manifest import file_digest
 
 CodecSource = str | Path | nn.Module | Codec
 
@@ -28,34 +32,45 @@ def load_codec(
     quantize: bool = True,
     random_weights: bool = False,
     device: str = "cpu",
+    bandwidth: float | None = None,
 ) -> Codec:
     """Weights come from safetensors, into the libraries' own classes: a repository's code never runs.
 
     `file.py:function` does run that file. `sample_rate` is for a bare encoder that doesn't state its own.
+    `bandwidth` is in kbit/s; by default a quantiser uses every codebook.
     """
     name = str(source) if isinstance(source, str | Path) else ""
     preset = find_preset(name)
     if random_weights and not (preset and preset.repository):
         raise ModelError("Random weights need the name of a published codec, such as mimi.")
+    origin: dict[str, Any] = {}
+    options = Options(quantize, bandwidth, frozen=bool(name) and device == "cpu")
     if script := re.fullmatch(r"(.+\.py):(\w+)", name):
         source = _call(Path(script[1]), script[2])
-        name = f"{Path(script[1]).name}:{script[2]}"
+        name, origin = f"{Path(script[1]).name}:{script[2]}", {"file_sha256": file_digest(Path(script[1]))}
     elif preset and not preset.repository:
-        geometry = preset.geometry
-        return stft_codec(sample_rate or geometry.sample_rate, geometry.receptive_field, geometry.hop)
+        shape, name = preset.geometry, preset.architecture
+        source = REFERENCES[name](sample_rate or shape.sample_rate, shape.receptive_field, shape.hop)
     elif preset and random_weights:
         source = _randomly_initialised(preset)
     elif name:
-        source = _pretrained(preset.repository if preset and preset.repository else name)
+        location = preset.repository if preset and preset.repository else name
+        local = Path(location).is_dir()
+        folder = Path(location) if local else download_codec(location)
+        source, origin = _pretrained(folder, location), _origin(folder, None if local else location)
     if name:
         _move(source, device)
-    codec = _wrap(source, sample_rate, quantize)
+    codec = _wrap(source, sample_rate, options)
     if sample_rate not in (None, codec.sample_rate):
         raise ModelError(f"{name or codec.name} runs at {codec.sample_rate} Hz, not {sample_rate} Hz.")
-    return replace(codec, name=name, random_weights=random_weights) if name else codec
+    if bandwidth is not None and "codebooks" not in codec.settings:
+        raise ModelError(f"{name or codec.name} has no codebooks to choose from, so it takes no bandwidth.")
+    if not name:
+        return codec
+    return replace(codec, name=name, random_weights=random_weights, settings={**origin, **codec.settings})
 
 
-def _wrap(source: Any, sample_rate: int | None, quantize: bool) -> Codec:
+def _wrap(source: Any, sample_rate: int | None, options: Options) -> Codec:
     if isinstance(source, Codec):
         return source
     if not isinstance(source, nn.Module):
@@ -63,11 +78,28 @@ def _wrap(source: Any, sample_rate: int | None, quantize: bool) -> Codec:
     name = type(source).__name__
     for architecture in ARCHITECTURES.values():
         if (architecture.library, architecture.model_class) == (source.__module__.split(".")[0], name):
-            return replace(architecture.wrap(source.eval(), quantize), name=name)
+            rebuild = partial(_rebuilt, architecture, source)
+            return replace(architecture.wrap(source.eval(), options), name=name, rebuild=rebuild)
     sample_rate = getattr(source, "sample_rate", sample_rate)
     if sample_rate is None:
         raise ModelError("Give the encoder's sample rate: --sample-rate, or a `sample_rate` attribute.")
     return Codec(source, sample_rate, name=name)
+
+
+def _rebuilt(architecture: Architecture, model: Any) -> Codec:
+    build = type(model).from_config if architecture.library == "diffusers" else type(model)
+    return architecture.wrap(build(model.config).eval(), Options())
+
+
+def _origin(folder: Path, repository: str | None) -> dict[str, Any]:
+    """What names these very weights: the hub's commit, which names the cache's folder, or their hashes."""
+    if repository:
+        return {
+            "repository": repository,
+            "revision": (folder.parent if folder.name == "vae" else folder).name,
+        }
+    files = sorted(_model_folder(folder).glob("*.safetensors"))
+    return {"weights_sha256": ", ".join(map(file_digest, files))}
 
 
 def _move(source: Any, device: str) -> None:
@@ -112,29 +144,25 @@ def _randomly_initialised(preset: Preset) -> nn.Module:
         return model_class(model_class.config_class(**preset.config))
 
 
-def _pretrained(location: str) -> nn.Module:
-    folder = Path(location) if Path(location).is_dir() else download_codec(location)
-    if (folder / "vae" / "config.json").is_file():  # a whole Stable Audio pipeline
-        folder = folder / "vae"
+def _model_folder(folder: Path) -> Path:
+    """A whole Stable Audio pipeline keeps its autoencoder one level down."""
+    return folder / "vae" if (folder / "vae" / "config.json").is_file() else folder
+
+
+def _pretrained(folder: Path, location: str) -> nn.Module:
+    folder = _model_folder(folder)
     architecture = _architecture_in(folder)
     model_class = _model_class(architecture)
     # A config may name an attention kernel on the hub, which is code. Ours overrides it.
     attention = "sdpa" if getattr(model_class, "_supports_sdpa", False) else "eager"
     options = {"attn_implementation": attention} if architecture.library == "transformers" else {}
-    logging = importlib.import_module(f"{architecture.library}.utils.logging")
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity(logging.CRITICAL)
-    logging.disable_progress_bar()
     try:
-        model, loading = model_class.from_pretrained(
-            folder, use_safetensors=True, output_loading_info=True, **options
-        )
+        with quiet(architecture.library):
+            model, loading = model_class.from_pretrained(
+                folder, use_safetensors=True, output_loading_info=True, **options
+            )
     except Exception as error:  # the libraries raise many kinds for a damaged folder
         raise ModelError(f"Can't load {location}: {first_line(error)}") from error
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
     # wav2vec2's mask embedding serves only pretraining.
     if missing := sorted(set(loading["missing_keys"]) - {"masked_spec_embed"}):
         raise ModelError(f"{location} lacks {len(missing)} weights, such as {missing[0]}.")

@@ -12,6 +12,8 @@ from torch.overrides import TorchFunctionMode
 
 from sonoprism.codec.geometry.layers import ATTENTION, GLOBAL_NORM, RECURRENT, Geometry, Layer
 
+Forward = Callable[[Tensor], Tensor]  # runs the encoder, and picks the latent from what it returns
+
 NONLOCAL_OPERATIONS = {
     **dict.fromkeys(["lstm", "gru", "rnn_tanh", "rnn_relu"], RECURRENT),
     **dict.fromkeys(["group_norm", "instance_norm"], GLOBAL_NORM),
@@ -100,7 +102,7 @@ def _window(operation: str, given: dict[str, Any]) -> tuple[int, int, int]:
     return number("kernel_size"), number("stride", number("kernel_size")), number("dilation")
 
 
-def trace(encoder: nn.Module, waveform: Tensor) -> tuple[Route, tuple[str, ...]]:
+def trace(encoder: nn.Module, forward: Forward, waveform: Tensor) -> tuple[Route, tuple[str, ...]]:
     """The route to the latent, and a note on each recurrent or global layer."""
     tracer = Tracer(waveform)
     with ExitStack() as hooks:
@@ -108,12 +110,12 @@ def trace(encoder: nn.Module, waveform: Tensor) -> tuple[Route, tuple[str, ...]]
             hooks.enter_context(module.register_forward_pre_hook(partial(tracer.enter, name)))
             hooks.enter_context(module.register_forward_hook(tracer.leave))
         with torch.no_grad(), tracer:
-            latent = encoder(waveform)
+            latent = forward(waveform)
     _, route = tracer.routes.get(id(latent), (latent, Route()))
     return route, tuple(dict.fromkeys(tracer.notes))
 
 
-def gradient_support(encoder: nn.Module, waveform: Tensor, local: bool) -> int | None:
+def gradient_support(encoder: nn.Module, forward: Forward, waveform: Tensor, local: bool) -> int | None:
     """The span of samples that can move the middle frame; None if the encoder has no gradient.
 
     `local` cuts the paths through recurrent and global layers.
@@ -123,7 +125,7 @@ def gradient_support(encoder: nn.Module, waveform: Tensor, local: bool) -> int |
             if local and isinstance(module, NONLOCAL_MODULES):
                 hooks.enter_context(module.register_forward_hook(_pass_gradient_frame_by_frame))
         waveform = waveform.clone().requires_grad_()
-        latent = encoder(waveform)
+        latent = forward(waveform)
         if not latent.requires_grad:
             return None
         (gradient,) = torch.autograd.grad(latent[..., latent.shape[-1] // 2].square().sum(), waveform)

@@ -1,10 +1,11 @@
 """`Codec`: any encoder, and its decoder if it has one, behind arrays of mono audio."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,11 +13,14 @@ from torch import Tensor, nn
 
 from sonoprism.audio.stream import fit_length
 from sonoprism.codec.adapters import tracing
+from sonoprism.codec.adapters.latents import LatentReader
+from sonoprism.codec.adapters.seanet import Seanet
+from sonoprism.codec.adapters.untrained import redrawn
 from sonoprism.codec.geometry.layers import Geometry, Layer, check_sample_rate
 from sonoprism.errors import ModelError
 
 BATCH_SAMPLES = 50_000  # larger batches fall out of the processor's cache
-GPU_BATCH_SAMPLES = 1_000_000
+LARGE_BATCH_SAMPLES = 1_000_000  # for a GPU, and for a shortcut, which cuts its own blocks
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,9 @@ class Codec:
 
     The geometry is traced from a forward pass. Give `layers` if the encoder downsamples by other means
     than 1-D convolutions, pooling, `unfold` or `torch.stft`.
+
+    `tokenizer` maps a latent to its tokens, (batch, codebooks, steps), and the vectors that they stand for,
+    (batch, channels, steps). An audit records `settings`.
     """
 
     encoder: nn.Module
@@ -36,6 +43,10 @@ class Codec:
     notes: tuple[str, ...] = ()
     quantized: bool = False
     random_weights: bool = False
+    tokenizer: Callable[[Tensor], tuple[Tensor, Tensor]] | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    shortcut: Seanet | None = None  # gives what `encoder` gives, sooner
+    rebuild: Callable[[], Codec] | None = None  # the architecture, as its library initialises it
 
     def __post_init__(self) -> None:
         check_sample_rate(self.sample_rate)
@@ -43,7 +54,9 @@ class Codec:
     @cached_property
     def geometry(self) -> Geometry:
         route, notes = self._trace
-        geometry = Geometry(self.sample_rate, self.layers or route.layers, notes + self.notes)
+        geometry = Geometry(
+            self.sample_rate, self.layers or route.layers, notes + self.notes + self._reader.notes
+        )
         samples = 2 * geometry.receptive_field + 2 * geometry.hop
         short, long = (self.encode(np.zeros((1, samples + frames * geometry.hop))) for frames in (0, 8))
         if long.shape[-1] - short.shape[-1] != 8:
@@ -65,6 +78,11 @@ class Codec:
         return not self._trace[1]
 
     @property
+    def encoder_notes(self) -> tuple[str, ...]:
+        """How its output was read, if that isn't one repeatable tensor."""
+        return self._reader.notes
+
+    @property
     def edge_frames(self) -> int:
         """Frames at either end that can see padding."""
         return math.ceil(self.geometry.receptive_field / self.geometry.hop)
@@ -72,20 +90,28 @@ class Codec:
     def gradient_support(self, local: bool = False) -> int | None:
         noise = np.random.default_rng(0).normal(0, 0.1, (2, 3 * self.edge_frames * self.geometry.hop))
         with self._running():
-            return tracing.gradient_support(self.encoder, self._waveforms(noise), local)
+            return tracing.gradient_support(self.encoder, self._reader, self._waveforms(noise), local)
 
     def encode(self, audio: np.ndarray) -> np.ndarray:
         """(batch, samples) -> (batch, channels, frames)"""
         waveforms = self._waveforms(audio)
-        budget = BATCH_SAMPLES if waveforms.is_cpu else GPU_BATCH_SAMPLES
+        quick = self.shortcut if self.shortcut and audio.shape[-1] % self.shortcut.hop == 0 else None
+        budget = BATCH_SAMPLES if waveforms.is_cpu and not quick else LARGE_BATCH_SAMPLES
         with self._running(), torch.no_grad():
-            latents = [self.encoder(batch) for batch in waveforms.split(max(1, budget // audio.shape[-1]))]
-        if not isinstance(latents[0], Tensor) or latents[0].ndim != 3:
-            raise ModelError(f"The encoder of {self.name} must return a (batch, channels, frames) tensor.")
+            latents = list(map(quick or self._reader, waveforms.split(max(1, budget // audio.shape[-1]))))
         latent = torch.cat(latents).float().cpu().numpy()
         if not np.isfinite(latent).all():
             raise ModelError(f"The encoder of {self.name} returned NaN or infinity.")
         return latent
+
+    def encode_steady(self, hertz: np.ndarray, amplitude: float, phases: int) -> np.ndarray | None:
+        """`Seanet.steady_cycle`, if the encoder has that shortcut."""
+        if self.shortcut is None:
+            return None
+        with torch.no_grad():
+            return self.shortcut.steady_cycle(
+                torch.tensor(hertz / self.sample_rate), amplitude, phases
+            ).numpy()
 
     def decode(self, latent: np.ndarray, samples: int) -> np.ndarray:
         """(channels, frames) -> (samples,)"""
@@ -93,6 +119,26 @@ class Codec:
         with self._running(), torch.no_grad():
             audio = decoder(self._tensor(latent[None]))[0].mean(0).float().cpu().numpy()
         return fit_length(audio, samples)
+
+    def tokenize(self, latents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(batch, channels, frames) -> tokens (batch, codebooks, steps), vectors (batch, channels, steps)"""
+        if self.tokenizer is None:
+            raise ModelError(f"{self.name} has no quantiser, so it has no tokens.")
+        with self._running(), torch.no_grad():
+            tokens, vectors = self.tokenizer(self._tensor(latents))
+            return tokens.cpu().numpy(), vectors.float().cpu().numpy()
+
+    def untrained(self, seed: int) -> Codec | None:
+        """The same encoder with random weights, before the same quantiser. None if it has no weights."""
+        weight = next(self.encoder.parameters(), None)
+        if weight is None:
+            return None
+        with self._running(), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            fresh = self.rebuild() if self.rebuild else None
+            encoder = (fresh.encoder if fresh else redrawn(self.encoder)).to(weight.device)
+        shortcut = Seanet(encoder) if self.shortcut else None
+        return replace(self, encoder=encoder, decoder=None, random_weights=True, shortcut=shortcut)
 
     def require_decoder(self) -> Callable[[Tensor], Tensor]:
         if self.decoder is None:
@@ -102,7 +148,13 @@ class Codec:
     @cached_property
     def _trace(self) -> tuple[tracing.Route, tuple[str, ...]]:
         with self._running():
-            return tracing.trace(self.encoder, self._waveforms(np.zeros((1, self.sample_rate))))
+            return tracing.trace(self.encoder, self._reader, self._waveforms(np.zeros((1, self.sample_rate))))
+
+    @cached_property
+    def _reader(self) -> LatentReader:
+        noise = np.random.default_rng(0).normal(0, 0.1, (1, self.sample_rate))
+        with self._running(), torch.no_grad():
+            return LatentReader(self.encoder, self._waveforms(noise), self.name)
 
     def _waveforms(self, audio: np.ndarray) -> Tensor:
         return self._tensor(audio)[:, None].repeat(1, self.audio_channels, 1)
@@ -120,6 +172,8 @@ class Codec:
             module.training = False
         try:
             yield
+        except ModelError:
+            raise
         except Exception as error:
             raise ModelError(f"{self.name} failed to run: {first_line(error)}") from error
         finally:

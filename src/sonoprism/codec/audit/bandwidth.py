@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sonoprism.codec.audit.probing import Probe, Tick
 from sonoprism.codec.geometry.layers import Geometry
 
 LOWEST_HZ, HIGHEST_HZ = 40.0, 1400.0
-SWEEP_BLOCKS = 20
+FEWEST_POINTS = 20
 SILENT_DB = -30  # under the strongest channel; above a Hann window's side lobes
 KERNEL_PAIRS = 4096
 SPACINGS = {
@@ -48,17 +49,19 @@ def spread(values: np.ndarray) -> dict[str, float] | None:
 class Tuning:
     hertz: np.ndarray  # (points,)
     response: np.ndarray  # (channels, points), complex: the first harmonic over four input phases
+    # If the encoder is blind to phase, it is the change from silence.
 
     @property
     def step(self) -> float:
         return float(self.hertz[1] - self.hertz[0])
 
+    @cached_property
     def tuned(self) -> Tuning:
         """The channels that respond, and whose main lobe lies inside the sweep."""
         power = np.abs(self.response) ** 2
         loud = power.max(1) > power.max() * 10 ** (SILENT_DB / 10)
-        inside = np.isfinite([half_power_width(curve, self.step) for curve in power])
-        return Tuning(self.hertz, self.response[loud & inside])
+        inside = np.isfinite([half_power_width(curve, self.step) for curve in power[loud]])
+        return Tuning(self.hertz, self.response[loud][inside])
 
     def widths(self) -> dict[str, np.ndarray]:
         power = np.abs(self.response) ** 2
@@ -70,23 +73,23 @@ class Tuning:
         }
 
 
-def sweep(codec: Codec, steps_per_bound: int, audio_seconds: float, tick: Tick) -> Tuning:
+def sweep(probe: Probe, steps_per_bound: int, audio_seconds: float, tick: Tick) -> Tuning:
     """Upwards from 40 Hz, as far as `audio_seconds` of probes reach."""
-    probe = Probe(codec)
+    codec = probe.codec
     step = min(codec.geometry.resolution_hz, 10) / steps_per_bound
-    points = max(SWEEP_BLOCKS, int(audio_seconds * codec.sample_rate / (4 * probe.samples(1))))
+    points = max(FEWEST_POINTS, int(audio_seconds * codec.sample_rate / (4 * probe.samples(1))))
     hertz = np.arange(LOWEST_HZ, HIGHEST_HZ, step)[:points]
-    quarters = np.arange(4)[:, None] * np.pi / 2
+    silence = probe.encode([[0]], 0, 1)[0, :, 0]
     response = []
-    for block in np.array_split(hertz, SWEEP_BLOCKS):
-        latents = np.array([probe.encode([[each]], quarters, 1)[..., 0] for each in block])
-        response.append(np.fft.fft(latents, axis=1)[:, 1])
+    for latents in probe.alone(hertz, np.tile(np.arange(4) * np.pi / 2, (len(hertz), 1)), 1):
+        mean, first_harmonic, *_ = np.fft.fft(latents[..., 0], axis=0)
+        response.append(mean - 4 * silence if probe.phase_blind else first_harmonic)
         tick()
-    return Tuning(hertz, np.concatenate(response).T)
+    return Tuning(hertz, np.transpose(response))
 
 
 def measure_bandwidth(codec: Codec, tuning: Tuning) -> dict[str, Any]:
-    tuned = tuning.tuned()
+    tuned = tuning.tuned
     widths = tuned.widths()
     power = np.abs(tuned.response) ** 2
     typical = np.argsort(widths["area_hz"])[len(power) // 2 :][:1]
@@ -98,7 +101,7 @@ def measure_bandwidth(codec: Codec, tuning: Tuning) -> dict[str, Any]:
         **{name: spread(values) for name, values in widths.items()},
         "final_kernel": _final_kernel(codec),
         "separability": _separability(widths) if len(power) else [],
-        "overlap_by_spacing": _overlap_by_spacing(tuning),
+        **_overlaps(tuning),
         "each_channel": {name: values.round(2).tolist() for name, values in widths.items()},
         "typical_curve": (power[typical] / power[typical].max(initial=0))
         .ravel()
@@ -115,7 +118,13 @@ def _final_kernel(codec: Codec) -> dict[str, Any] | None:
     rate = Geometry(codec.sample_rate, tuple(earlier)).latent_rate / last.dilation
     pairs = np.random.default_rng(0).permutation(codec.final_kernel.reshape(-1, last.kernel))[:KERNEL_PAIRS]
     widths = np.array([circular_width(pair, rate, max(512, 8 * last.kernel)) for pair in pairs])
-    return {"width_hz": spread(widths), "floor_hz": rate / (2 * max(1, last.kernel - 1)), "pairs": len(pairs)}
+    floor = rate / (2 * max(1, last.kernel - 1))
+    return {
+        "width_hz": spread(widths),
+        "floor_hz": floor,
+        "pairs": len(pairs),
+        "each": widths.round(2).tolist(),
+    }
 
 
 def _separability(widths: dict[str, np.ndarray]) -> list[dict[str, Any]]:
@@ -127,9 +136,15 @@ def _separability(widths: dict[str, np.ndarray]) -> list[dict[str, Any]]:
     ]
 
 
-def _overlap_by_spacing(tuning: Tuning) -> list[float]:
+def _overlaps(tuning: Tuning) -> dict[str, list[float]]:
     """The median |h^H h'| of two tones 0, 1, 2... steps apart: all channels together, not one at a time."""
     unit = tuning.response / np.linalg.norm(tuning.response, axis=0).clip(1e-20)
     overlap = np.abs(unit.conj().T @ unit)
     steps = min(len(overlap) // 2, round(100 / tuning.step))
-    return [round(float(np.median(overlap.diagonal(offset))), 4) for offset in range(steps)]
+    above = (overlap[tone, tone:] < 0.5 for tone in range(len(overlap) // 2) if overlap[tone, tone] > 0)
+    return {
+        "overlap_by_spacing": [
+            round(float(np.median(overlap.diagonal(offset))), 4) for offset in range(steps)
+        ],
+        "told_apart_hz": [round(int(np.append(apart, True).argmax()) * tuning.step, 2) for apart in above],
+    }

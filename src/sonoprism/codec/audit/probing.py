@@ -1,15 +1,18 @@
 """Play steady tones into an encoder and keep the frames that see no padding."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import fft
 
 from sonoprism.codec.adapters.wrapper import Codec
 
 AMPLITUDE = 0.07
 SETTLE_SECONDS = 0.25  # for recurrent and global layers
+
+CYCLES_AT_ONCE = 16
 
 Tick = Callable[[], None]  # called after each unit of work
 
@@ -21,15 +24,20 @@ def tones(hertz: ArrayLike, phases: ArrayLike, samples: int, rate: int) -> np.nd
 
 
 class Probe:
-    """Finds once where the clean frames start, whether the encoder pads before, around or not at all."""
+    """Finds once where the clean frames start, whether the encoder pads before, around or not at all.
 
-    def __init__(self, codec: Codec) -> None:
-        self.codec, self.hop = codec, codec.geometry.hop
+    `phases` is how finely a shortcut samples a steady tone's cycle.
+    """
+
+    def __init__(self, codec: Codec, phases: int = 32) -> None:
+        self.codec, self.hop, self.phases = codec, codec.geometry.hop, phases
         settle = 0 if codec.is_local else math.ceil(SETTLE_SECONDS * codec.geometry.latent_rate)
         self.spare = codec.edge_frames + settle
         span = self.spare + 1
         noise = np.random.default_rng(0).normal(0, AMPLITUDE, (1, 3 * span * self.hop))
-        middle = codec.encode(noise[:, span * self.hop : 2 * span * self.hop])[0]
+        middle, inverted = codec.encode(noise[:, span * self.hop : 2 * span * self.hop] * [[1], [-1]])
+        # A spectrogram's magnitudes, and whatever is built on them, hold a tone as a level.
+        self.phase_blind = bool(np.abs(middle - inverted).max() < 1e-4 * np.ptp(middle, axis=1).max())
         whole = codec.encode(noise)[0, :, span : span + middle.shape[-1]]
         self.first = int(np.abs(middle - whole).sum(0).argmin())
 
@@ -40,3 +48,19 @@ class Probe:
         """(signals, components) -> (signals, channels, frames)"""
         audio = tones(hertz, phases, self.samples(frames), self.codec.sample_rate).sum(1)
         return self.codec.encode(audio)[..., self.first : self.first + frames]
+
+    def alone(self, hertz: np.ndarray, phases: np.ndarray, frames: int) -> Iterator[np.ndarray]:
+        """Each of (tones,) by itself, from each of (tones, starts) phases: (starts, channels, frames)."""
+        for at in range(0, len(hertz), CYCLES_AT_ONCE):
+            some = slice(at, at + CYCLES_AT_ONCE)
+            cycles = self.codec.encode_steady(hertz[some], AMPLITUDE, self.phases)
+            for index, (each, starts) in enumerate(zip(hertz[some], phases[some], strict=True)):
+                if cycles is None:
+                    yield self.encode([[each]], starts[:, None], frames)
+                    continue
+                seconds = (self.first + np.arange(frames)) / self.codec.geometry.latent_rate
+                angles = starts[:, None] + 2 * np.pi * each * seconds
+                turned = np.exp(1j * angles[..., None] * np.arange(self.phases // 2 + 1))
+                yield (fft.irfft(turned.conj(), self.phases).astype(np.float32) @ cycles[index]).swapaxes(
+                    1, 2
+                )

@@ -41,6 +41,7 @@ def measure_bank(bank: GaborBank, latents: np.ndarray, tuning: Tuning) -> dict[s
         cosines.append(cosine(latent, restored))
         centred_snrs.append(float(decibels(np.sum((latent - means) ** 2), np.sum((latent - restored) ** 2))))
         constant_cosines.append(cosine(latent, np.broadcast_to(means, latent.shape)))
+    widths = _through_bank(bank, tuning.tuned).widths()
     return {
         "width_hz": bank.width_hz,
         "bins": len(bank.centres),
@@ -48,7 +49,9 @@ def measure_bank(bank: GaborBank, latents: np.ndarray, tuning: Tuning) -> dict[s
         "centred_snr_db": min(centred_snrs),
         "constant_latent_cosine": max(constant_cosines),
         "filter_width_hz": circular_width(bank.kernels[0], bank.latent_rate, 32 * bank.kernels.shape[1]),
-        **{name: spread(values) for name, values in _through_bank(bank, tuning.tuned()).widths().items()},
+        **{name: spread(values) for name, values in widths.items()},
+        "each": {"cosine": cosines, "centred_snr_db": centred_snrs}
+        | {name: values.round(2).tolist() for name, values in widths.items()},
     }
 
 
@@ -63,14 +66,14 @@ def _through_bank(bank: GaborBank, tuning: Tuning) -> Tuning:
     for response in np.abs(tuning.response[:: len(tuning.response) // TUNING_CHANNELS + 1]):
         curve = np.interp(hertz, tuning.hertz, response)
         curves.append(curve * gains[gains[:, curve.argmax()].argmax()])
-    return Tuning(hertz, np.reshape(curves, (-1, len(hertz)))).tuned() if curves else tuning
+    return Tuning(hertz, np.reshape(curves, (-1, len(hertz)))).tuned if curves else tuning
 
 
 def measure_edit_directions(
-    codec: Codec, bank: GaborBank, edits: int, seed: int, tick: Tick
+    probe: Probe, bank: GaborBank, edits: int, seed: int, tick: Tick
 ) -> dict[str, Any]:
     """The true change of the latent when one tone replaces another, beside several other tones."""
-    probe, frames = Probe(codec), round(TRIAL_SECONDS * bank.latent_rate)
+    frames = round(TRIAL_SECONDS * bank.latent_rate)
     chance = np.random.default_rng(seed)
     changes = []
     for trial in draw_trials(edits, seed):
@@ -82,14 +85,16 @@ def measure_edit_directions(
         changes.append([_views(bank, change) for change in after - before])
         tick()
     flat = [views for edit in changes for views in edit]
+    each = {
+        "channels_for_80_percent": [_holding_most(views["channel_energies"]) for views in flat],
+        "bins_for_80_percent": [_holding_most(views["bin_energies"]) for views in flat],
+        "share_in_mean": [float(views["share_in_mean"]) for views in flat],
+    }
     return {
         "channels": len(flat[0]["raw"]),
         "bins": len(bank.centres),
-        "channels_for_80_percent": float(
-            np.median([_holding_most(views["channel_energies"]) for views in flat])
-        ),
-        "bins_for_80_percent": float(np.median([_holding_most(views["bin_energies"]) for views in flat])),
-        "share_in_mean": float(np.median([views["share_in_mean"] for views in flat])),
+        **{name: float(np.median(values)) for name, values in each.items()},
+        "each": each,
         "stability": {
             view: _stability(changes, view) for view in ("raw", "gabor", "bin_energies", "channel_energies")
         },
@@ -111,8 +116,12 @@ def _holding_most(energies: np.ndarray) -> int:
     return int(np.searchsorted(np.cumsum(np.sort(energies)[::-1]), 0.8 * energies.sum())) + 1
 
 
-def _stability(changes: list[list[dict[str, np.ndarray]]], view: str) -> dict[str, float]:
+def _stability(changes: list[list[dict[str, np.ndarray]]], view: str) -> dict[str, Any]:
     """Mean cosines. Unrelated edits are the control: energies are never negative, so theirs isn't 0."""
     same = [cosine(first[view], second[view]) for edit in changes for first, second in combinations(edit, 2)]
     unrelated = [cosine(first[0][view], second[0][view]) for first, second in combinations(changes, 2)]
-    return {"same_edit": float(np.mean(same)), "unrelated": float(np.mean(unrelated))}
+    return {
+        "same_edit": float(np.mean(same)),
+        "unrelated": float(np.mean(unrelated)),
+        "each": {"same_edit": same, "unrelated": unrelated},
+    }

@@ -5,14 +5,21 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import fft, signal
 
 from sonoprism.codec.adapters.wrapper import Codec
 from sonoprism.codec.audit.probing import AMPLITUDE, Tick, tones
-from sonoprism.codec.edit.partials import Spectrum, find_scene
-from sonoprism.codec.edit.substitution import Evidence, Method, Substitution, best, signature_swap
-from sonoprism.codec.edit.verdict import Reading, decibels
+from sonoprism.codec.edit import methods
+from sonoprism.codec.edit.choosing import Request, plan_moves
+from sonoprism.codec.edit.methods import Method, Source, Target
+from sonoprism.codec.edit.peaks import find_peaks
+from sonoprism.codec.edit.substitution import Substitution, best
+from sonoprism.codec.edit.verdict import decibels
+from sonoprism.codec.edit.waveform import shift_pitch
 from sonoprism.codec.geometry.aliasing import alias
 
+BAND_HZ = 2.0  # either side of a tone
+SOURCE_AT_MOST_DB, LEVEL_WITHIN_DB, PURITY_AT_LEAST = -20.0, 3.0, 0.9
 TRIAL_SECONDS, IGNORED_SECONDS = 2.4, 0.4
 APART_HZ = 40
 
@@ -34,11 +41,16 @@ class Trial:
     def succeeded(self, audio: np.ndarray, rate: int) -> bool:
         """Judged against the truth, in bands of 2 Hz either side. The edit never sees this."""
         ignored = round(IGNORED_SECONDS * rate)
-        spectrum = Spectrum(audio[ignored:-ignored], rate)
-        powers = spectrum.near(np.array([self.source, self.target, self.kept]), 2.0)
-        source_db, target_db, kept_db = decibels(powers, AMPLITUDE**2 / 2)
-        purity = powers[1:].sum() / (spectrum.power.sum() or 1)
-        return Reading(source_db, target_db, kept_db, purity).outcome == "worked"
+        middle = audio[ignored:-ignored]
+        taper, size = signal.windows.tukey(len(middle), 0.2 * rate / len(middle)), 4 * rate
+        power = np.abs(fft.rfft((middle - middle.mean()) * taper, size)) ** 2 * 2 / (size * taper @ taper)
+        hertz = fft.rfftfreq(size, 1 / rate)
+        powers = [
+            power[np.abs(hertz - tone) < BAND_HZ].sum() for tone in (self.source, self.target, self.kept)
+        ]
+        source_db, *wanted_db = (decibels(each, AMPLITUDE**2 / 2) for each in powers)
+        level = source_db <= SOURCE_AT_MOST_DB and max(map(abs, wanted_db)) <= LEVEL_WITHIN_DB
+        return bool(level and sum(powers[1:]) >= PURITY_AT_LEAST * power.sum())
 
 
 def draw_trials(count: int, seed: int, shared_alias_at: float | None = None) -> list[Trial]:
@@ -55,62 +67,65 @@ def draw_trials(count: int, seed: int, shared_alias_at: float | None = None) -> 
     return trials[:count]
 
 
-def _bin_swap(evidence: Evidence) -> np.ndarray:
-    rest = evidence.without_source_level
-    return rest - evidence.bank.band(rest, evidence.source_bins) + evidence.target_response
+def _no_removal(source: Source, target: Target) -> np.ndarray:
+    return source.without_level + target.response
 
 
-def _signature_in_every_bin(evidence: Evidence) -> np.ndarray:
-    rest, signature = evidence.without_source_level, evidence.signature
-    return rest - signature @ (signature.T @ rest) + evidence.target_response
+def _subtraction(source: Source, target: Target) -> np.ndarray:
+    """With the old tone half a cycle from the recording's. In phase, this would be a frame swap."""
+    return source.latent - source.probes[2] + target.latent
 
 
-def _no_removal(evidence: Evidence) -> np.ndarray:
-    return evidence.without_source_level + evidence.target_response
-
-
-def _subtraction(evidence: Evidence) -> np.ndarray:
-    return evidence.latent - evidence.source[0] + evidence.target[0]
-
-
-def _top_channels(share: float, evidence: Evidence) -> np.ndarray:
+def _top_channels(share: float, source: Source, target: Target) -> np.ndarray:
     """Every channel gets the change of mean. Those that change most are overwritten by the target probe."""
-    change = evidence.target[0] - evidence.source[0]
+    change = target.latent - source.latent
     top = np.argsort(-(change**2).sum(1))[: max(1, round(share * len(change)))]
-    edited = evidence.latent + change.mean(1, keepdims=True)
-    edited[top] = evidence.target[0][top]
+    edited = source.latent + change.mean(1, keepdims=True)
+    edited[top] = target.latent[top]
     return edited
 
 
 OURS = "Gabor signature swap (codec edit)"
-METHODS: dict[str, Method] = {
-    OURS: signature_swap,
-    "Gabor bin swap, as in the paper": _bin_swap,
-    "Raw: project out the signature, no bins": _signature_in_every_bin,
+PAPER_ALONE = "The paper's method alone: bins, with the mean untouched"
+WAVEFORM = "A pitch shift of the waveform, which moves both tones"
+GABOR_METHODS: dict[str, Method] = {
+    OURS: methods.signature_swap,
+    "Gabor bin swap, as in the paper": methods.bin_swap,
+    PAPER_ALONE: methods.bins_alone,
+}
+RAW_METHODS: dict[str, Method] = {
+    "Raw: swap the frames": methods.frame_swap,
+    "Raw: project out the signature, no bins": methods.signature_without_bins,
     "Raw: change the mean and add the target": _no_removal,
-    "Raw: subtract one probe, add the other": _subtraction,
+    "Raw: subtract a probe out of phase, add the other": _subtraction,
     "Raw: top half of the channels": partial(_top_channels, 1 / 2),
     "Raw: top eighth of the channels": partial(_top_channels, 1 / 8),
 }
 
 
-def run_trials(codec: Codec, trials: list[Trial], tick: Tick) -> dict[str, Any]:
-    """Successes of each method, without trim and with it."""
-    rate = codec.sample_rate
-    wins = {name: {"plain": 0, "trimmed": 0} for name in METHODS}
+def run_trials(codec: Codec, trials: list[Trial], every_method: bool, tick: Tick) -> dict[str, Any]:
+    """Successes of each method, without trim and with it. Unless `every_method`, only ours is trimmed."""
+    rate, tried = codec.sample_rate, GABOR_METHODS | (RAW_METHODS if every_method else {})
+    trimmed = [name for name in tried if name == OURS or (every_method and name != PAPER_ALONE)]
+    wins: dict[str, Any] = {
+        name: {"plain": 0, "trimmed": 0 if name in trimmed else None} for name in [*tried, WAVEFORM]
+    }
     ceiling = 0
     for trial in trials:
         mixture = trial.mixture(rate)
         truth = codec.encode(trial.mixture(rate, edited=True)[None])[0]
         ceiling += trial.succeeded(codec.decode(truth, len(mixture)), rate)
-        scene = find_scene(mixture, rate, trial.source, harmonic=False)
-        assert scene is not None
-        substitution = Substitution(
-            codec, mixture, scene, scene.moved.transposed(trial.target / scene.pitch, rate)
+        wins[WAVEFORM]["plain"] += trial.succeeded(
+            shift_pitch(mixture, rate, trial.target / trial.source), rate
         )
-        for name, method in METHODS.items():
-            attempts = substitution.attempts(method)
+        (moves,) = plan_moves(
+            [find_peaks(mixture, rate)], Request(trial.source, trial.target, harmonic=False)
+        ).moves
+        substitution = Substitution(codec, mixture, 0, moves, rate / 2)
+        for name, method in tried.items():
+            attempts = substitution.attempts(method, trim=name in trimmed)
             wins[name]["plain"] += trial.succeeded(attempts[0].audio, rate)
-            wins[name]["trimmed"] += trial.succeeded(best(attempts).audio, rate)
-        tick()
+            if name in trimmed:
+                wins[name]["trimmed"] += trial.succeeded(best(attempts).audio, rate)
+            tick()
     return {"trials": len(trials), "ceiling": ceiling, "methods": wins}

@@ -1,123 +1,121 @@
-"""Move a tone or a note in a recording of any length, rate and number of channels."""
+"""Move a note or a tone in a recording of any length, rate and number of channels."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from sonoprism.audio import write_audio
+from sonoprism.audio import resample
 from sonoprism.audio.recording import Recording, open_recording
+from sonoprism.audio.stream import fit_length
 from sonoprism.codec.adapters.loading import CodecSource, load_codec
-from sonoprism.codec.edit.segments import EditedSegment, Editor, Move, Progress
-from sonoprism.codec.edit.verdict import STEADY_AT_LEAST, Outcome, Reading
-from sonoprism.codec.pitch import parse_pitch
-from sonoprism.errors import AudioError
-from sonoprism.outputs.sound import safe_gain
-from sonoprism.publishing import replacing
-from sonoprism.versions import CODEC_FIGURES
+from sonoprism.codec.edit.choosing import Request, plan_moves
+from sonoprism.codec.edit.methods import METHODS
+from sonoprism.codec.edit.notes import SHORTEST_FRAMES
+from sonoprism.codec.edit.peaks import find_peaks
+from sonoprism.codec.edit.rendering import Renderer, Span
+from sonoprism.codec.edit.result import EditResult
+from sonoprism.codec.edit.transposing import Move
+from sonoprism.codec.edit.verdict import Claim, Reading, judge
+from sonoprism.codec.edit.waveform import shift_pitch
+from sonoprism.codec.geometry.pitch import parse_pitch
+from sonoprism.errors import AudioError, SonoprismError
 
 SHORTEST_SECONDS = 0.5
-WAVERING = "The pitch isn't steady, as with vibrato, so part of the sound stays near the old pitch."
 MAX_SAMPLES = 30 * 60 * 48000 * 2  # half an hour of 48 kHz stereo
-
-
-@dataclass(frozen=True)
-class EditResult:
-    audio: np.ndarray  # float32, in the input's shape
-    sample_rate: int
-    from_hz: float
-    to_hz: float
-    quantized: bool
-    segments: tuple[EditedSegment, ...]  # those that held the sound
-    reading: Reading  # their mean, weighted by its energy
-    explanation: str  # why it fell short, if it did
-    notices: tuple[str, ...] = ()  # about the input, such as damage
-    layout: str | None = None  # the input's, as "5.1"
-
-    @property
-    def outcome(self) -> Outcome:
-        wavering = self.reading.outcome == "worked" and _wavers(self.segments)
-        return "partial" if wavering else self.reading.outcome
-
-    def summary(self) -> str:
-        reading = self.reading
-        measured = max(self.segments, key=lambda segment: segment.energy).measured_hz
-        verdict = {"worked": "worked", "partial": "worked in part", "failed": "failed"}[self.outcome]
-        lines = [f"Moving {measured:.1f} Hz to {self.to_hz:.1f} Hz {verdict}."]
-        for label, figure, goal in (
-            ("old pitch", reading.source_db, "-20 or less"),
-            ("new pitch", reading.target_db, "within 3"),
-            ("other partials", reading.kept_db, "within 3"),
-        ):
-            lines += [] if figure is None else [f"  {label:<15}{figure:+6.1f} dB  (goal: {goal})"]
-        lines.append(f"  {'purity':<15}{reading.purity:6.0%}     (goal: 90% or more)")
-        if len(self.segments) > 1:
-            worked = sum(segment.reading.outcome == "worked" for segment in self.segments)
-            lines.append(f"  {worked} of the {len(self.segments)} segments that hold it met every goal.")
-        return "\n".join([*lines, self.explanation]).rstrip()
-
-    def to_dict(self) -> dict[str, Any]:
-        keys = "outcome", "from_hz", "to_hz", "quantized", "explanation", "notices"
-        figures = {key: getattr(self, key) for key in keys}
-        segments = [asdict(segment) for segment in self.segments]
-        return {**CODEC_FIGURES.stamp(), **figures, **asdict(self.reading), "segments": segments}
-
-    def save(self, path: str | Path) -> float:
-        """In the format that the suffix names. An existing file is replaced only by a complete one.
-
-        Returns the gain in dB, which is below 0 if the format would otherwise have clipped.
-        """
-        gain = safe_gain(float(np.abs(self.audio).max()), Path(path).suffix[1:].lower())
-        with replacing(path) as staged:
-            write_audio(staged, self.audio * gain, self.sample_rate, layout=self.layout)
-        return 20 * math.log10(gain)
+COMPARED_SECONDS = 4.0
 
 
 def edit_pitch(
     codec: CodecSource,
     audio: np.ndarray | Iterator[np.ndarray] | str | Path,
-    from_pitch: float | str,
+    from_pitch: float | str | None,
     to_pitch: float | str,
     *,
     sample_rate: int | None = None,
     stream: int | None = None,
-    harmonic: bool = False,
+    harmonic: bool = True,
     start: float = 0.0,
     end: float | None = None,
+    method: str | None = None,
     trim: bool = True,
-    progress: Progress | None = None,
+    splice: bool = False,
+    compare: bool = True,
+    progress: Callable[[int, int], None] | None = None,
 ) -> EditResult:
     """Edit the latent of a file, or of (samples,) or (channels, samples), and decode it.
 
-    Pitches are in Hz or note names. `harmonic` moves every harmonic of a note. `start` and `end` confine
-    the edit, in seconds. `stream` is a file's sound stream, from 1. `progress` gets (completed, total) and
-    may raise to cancel. Raises AudioError if the sound isn't there.
+    Pitches are in Hz or note names; `from_pitch=None` takes the strongest. `harmonic=False` moves one
+    partial. `start` and `end` confine the edit, in seconds. `method` is frames, signature or paper. With
+    `splice`, all but the moved notes is the input itself. `compare` tries the baselines on the loudest note.
+    `stream` is a file's sound stream, from 1. `progress` gets (completed, total) and may raise to cancel.
+    Raises AudioError if the sound isn't there.
     """
-    move = Move(
-        parse_pitch(from_pitch), parse_pitch(to_pitch), harmonic, start, math.inf if end is None else end
-    )
+    from_hz = None if from_pitch is None else parse_pitch(from_pitch)
+    request = Request(from_hz, parse_pitch(to_pitch), harmonic, start, math.inf if end is None else end)
+    # A note's harmonics fill nearly every Gabor bin, so there the basis adds only time.
+    method = method or ("frames" if harmonic else "signature")
+    if method not in METHODS:
+        raise SonoprismError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}.")
     recording = open_recording(audio, sample_rate, stream=stream)
-    samples = _read(recording)
+    original, rate = _read(recording), recording.rate
     codec = load_codec(codec)
-    editor = Editor(codec, samples, recording.rate, move)
-    edited = editor.run(trim, progress or (lambda completed, total: None))
-    reading = _mean_reading(editor.segments)
-    segments = tuple(editor.segments)
-    explanation = WAVERING if _wavers(segments) else "" if reading.outcome == "worked" else editor.explain()
-    shaped = edited[0] if getattr(audio, "ndim", 2) == 1 else edited
+    codec.require_decoder()
+    highest_hz = 0.48 * min(rate, codec.sample_rate)
+    if max(from_hz or 0, request.to_hz) >= highest_hz:
+        raise AudioError(f"With this recording and codec, pitches must be under {highest_hz:g} Hz.")
+
+    distinct = original[:1] if (original == original[0]).all() else original  # mono that was saved as stereo
+    plan = plan_moves([find_peaks(channel, rate) for channel in distinct], request)
+    renderers = [
+        Renderer(codec, resample(channel, rate, codec.sample_rate), moves, highest_hz)
+        for channel, moves in zip(distinct, plan.moves, strict=True)
+    ]
+    stretches = list(map(Renderer.stretches, renderers, plan.staying))
+    trim = trim and method != "paper"
+    pieces = [
+        each.pieces(spans, METHODS[method], trim, splice)
+        for each, spans in zip(renderers, stretches, strict=True)
+    ]
+    completed, total = count(), sum(map(len, pieces))
+
+    def tick() -> None:
+        if progress:
+            progress(next(completed), total)
+
+    tick()
+    decoded = [renderer.render(own, tick) for renderer, own in zip(renderers, pieces, strict=True)]
+    edited = np.array(
+        [fit_length(resample(each, codec.sample_rate, rate), original.shape[1]) for each in decoded]
+    )
+    if splice:
+        edited = np.array(
+            [_spliced(*each, rate) for each in zip(distinct, edited, renderers, stretches, strict=True)]
+        )
+    edited = edited.repeat(len(original) // len(distinct), 0)
+    moves = plan.moves * (len(original) // len(distinct))
     return EditResult(
-        audio=shaped,
-        sample_rate=recording.rate,
-        from_hz=move.from_hz,
-        to_hz=move.to_hz,
+        audio=edited[0] if getattr(audio, "ndim", 2) == 1 else edited,
+        sample_rate=rate,
+        from_hz=plan.from_hz,
+        to_hz=request.to_hz,
+        harmonic=harmonic,
+        method=method,
+        codec=codec.name,
         quantized=codec.quantized,
-        segments=segments,
-        reading=reading,
-        explanation=explanation,
-        notices=tuple(recording.notices()),
+        settings=dict(codec.settings),
+        comparison=_compare(renderers, decoded, method) if compare else {},
+        original=original,
+        claims=tuple(
+            _claim(move, channel, original.shape[1] / rate)
+            for channel, own in enumerate(moves)
+            for move in own
+        ),
+        times=(request.start, request.end),
+        notices=(*recording.notices(), *plan.notices, *codec.encoder_notes),
         layout=recording.layout,
     )
 
@@ -135,15 +133,43 @@ def _read(recording: Recording) -> np.ndarray:
     return np.hstack(blocks)
 
 
-def _wavers(segments: tuple[EditedSegment, ...]) -> bool:
-    steadiness, energy = np.transpose([(segment.steadiness, segment.energy) for segment in segments])
-    return bool(np.average(steadiness, weights=energy) < STEADY_AT_LEAST)
+def _spliced(
+    original: np.ndarray, edited: np.ndarray, renderer: Renderer, stretches: list[Span], rate: int
+) -> np.ndarray:
+    output, scale = original.copy(), rate / renderer.rate
+    for stretch in stretches:
+        low, high = (min(len(output), math.ceil(edge * scale)) for edge in renderer.with_context(stretch))
+        output[low:high] += renderer.weight(stretch, np.arange(low, high) / scale) * (
+            edited[low:high] - output[low:high]
+        )
+    return output
 
 
-def _mean_reading(segments: list[EditedSegment]) -> Reading:
-    def mean(figure: str) -> Any:
-        pairs = [(getattr(segment.reading, figure), segment.energy) for segment in segments]
-        values, weights = np.array([pair for pair in pairs if pair[0] is not None]).reshape(-1, 2).T
-        return float(np.average(values, weights=weights)) if len(values) else None
+def _claim(move: Move, channel: int, seconds: float, offset: float = 0.0) -> Claim:
+    """For audio that lasts `seconds` from `offset`."""
+    times = move.note.seconds
+    inside = (max(move.start, offset) <= times) & (times <= min(move.end, offset + seconds))
+    others = tuple(other.pitch for other in move.others if other.overlap(move.note) > SHORTEST_FRAMES)
+    return Claim(channel, times[inside] - offset, move.note.hertz[inside], move.ratio, move.harmonic, others)
 
-    return Reading(mean("source_db"), mean("target_db"), mean("kept_db"), mean("purity"))
+
+def _compare(renderers: list[Renderer], decoded: list[np.ndarray], method: str) -> dict[str, Reading]:
+    """The same judge on the same seconds of the loudest note. "probe" is what a frame swap encodes."""
+    moves = ((move, channel) for channel, renderer in enumerate(renderers) for move in renderer.moves)
+    move, channel = max(moves, key=lambda pair: pair[0].note.energy)
+    renderer, rate = renderers[channel], renderers[channel].rate
+    whole = max(0, round(move.start * rate)), min(renderer.samples, round(move.end * rate))
+    first, end = renderer.loudest(whole, COMPARED_SECONDS)
+    low, high = renderer.with_context((first, end))
+    substitution, inner = renderer.substitution((low, high)), slice(first - low, end - low)
+    sounds = {
+        method: decoded[channel][first:end],
+        "probe": (substitution.target.sound + substitution.target.rest)[inner],
+        "waveform": shift_pitch(renderer.audio[low:high], rate, move.ratio)[inner],
+    }
+    for name in sorted({"frames", "paper"} - {method}):
+        sounds[name] = substitution.attempt(METHODS[name]).audio[inner]
+    claim, before = _claim(move, 0, (end - first) / rate, first / rate), renderer.audio[None, first:end]
+    readings = {name: judge(before, sound[None], rate, [claim])[0] for name, sound in sounds.items()}
+    where = {"channel": channel, "start_seconds": round(first / rate, 2), "end_seconds": round(end / rate, 2)}
+    return {name: replace(reading, **where) for name, reading in readings.items()}  # type: ignore[arg-type]

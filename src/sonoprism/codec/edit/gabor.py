@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
-from scipy import fft
+from scipy import fft, ndimage
 
 from sonoprism.codec.geometry.aliasing import alias
 from sonoprism.errors import ModelError, SonoprismError
@@ -63,7 +63,8 @@ class GaborBank:
 
     def band(self, centred: np.ndarray, bins: np.ndarray) -> np.ndarray:
         """Analyse, keep `bins` and synthesise, folded into one filter. (..., frames) in and out."""
-        return _convolve(centred, (self.inverse[bins] @ self.kernels[bins]).real).real
+        kernel = (self.inverse[bins] @ self.kernels[bins]).real
+        return ndimage.convolve1d(centred, kernel, mode="constant")
 
     def save(self, path: str | Path) -> None:
         shape = np.array([self.latent_rate, self.width_hz], np.float64)

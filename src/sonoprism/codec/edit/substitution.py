@@ -1,123 +1,89 @@
-"""Replace one sound by another inside a latent.
+"""One edit of a few seconds of audio: probes, a method, a decode, and a trim of the levels."""
 
-The recording is encoded once and never filtered. What to take out and put in is learnt from probes:
-sinusoids at the measured frequencies and levels, with phases of their own.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import fft, ndimage
 
 from sonoprism.codec.adapters.wrapper import Codec
-from sonoprism.codec.edit.gabor import GaborBank
-from sonoprism.codec.edit.partials import Partials, Scene, at_rate
-from sonoprism.codec.edit.verdict import Meter, Reading
+from sonoprism.codec.edit.methods import Method, Source, Target
+from sonoprism.codec.edit.transposing import Move, lift, transpose
 
-WIDTH_HZ = 1.0  # of the Gabor bins
-REACH_HZ = 1.5  # around an alias
-REACH_CYCLES = 3.3  # over a sound's duration, if that is more: a short sound is wider
-SIGNATURE_SHARE = 0.95  # of the source's oscillation
 TRIM_ROUNDS = 2
 TRIM_WITHIN_DB = 1.5
 TRIM_STEP_DB = 6.0
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """The recording's latent and the probes'. Each is (channels, frames), after any leading axis."""
-
-    latent: np.ndarray
-    source: np.ndarray  # 4 probes: the source turns by quarters, and the kept partials by halves
-    target: np.ndarray  # the target beside the kept partials, then beside their negative if there are any
-    bank: GaborBank
-    source_bins: np.ndarray
-
-    @property
-    def without_source_level(self) -> np.ndarray:
-        """Averaging over phases leaves what a sound's level alone adds. The decoder takes levels from it."""
-        return self.latent - self.source.mean(0)
-
-    @property
-    def target_response(self) -> np.ndarray:
-        """The target's level and oscillation. The kept partials' oscillation cancels."""
-        return self.target.mean(0)
-
-    @property
-    def signature(self) -> np.ndarray:
-        """(channels, directions), orthonormal: where the source oscillates, whatever its phase."""
-        oscillation = np.hstack(list(self.bank.band(self.source[:2] - self.source[2:], self.source_bins)))
-        directions, strengths, _ = np.linalg.svd(oscillation, full_matrices=False)
-        energy = np.cumsum(strengths**2)
-        return directions[:, : np.searchsorted(energy, SIGNATURE_SHARE * energy[-1]) + 1]
-
-
-Method = Callable[[Evidence], np.ndarray]
-
-
-def signature_swap(evidence: Evidence) -> np.ndarray:
-    """In the source's Gabor bins, remove only its own directions, so a tone that shares its alias stays."""
-    rest, signature = evidence.without_source_level, evidence.signature
-    source = signature @ (signature.T @ evidence.bank.band(rest, evidence.source_bins))
-    return rest - source + evidence.target_response
+TRIM_GRID_HZ = 10  # levels are compared and corrected in bands of about this width
+AUDIBLE_SHARE = 0.01  # of the strongest band
 
 
 @dataclass(frozen=True)
 class Attempt:
     audio: np.ndarray
-    reading: Reading
+    gains_db: np.ndarray  # that the probe was given, every TRIM_GRID_HZ
+    errors_db: np.ndarray  # of the decoded levels, on the same grid
+    error_db: float  # their root mean square, weighted by energy
 
 
 class Substitution:
-    """One edit of a few seconds of mono audio at the codec's rate, which begin at sample `start`."""
+    """`audio` is mono at the codec's rate, and begins at sample `first` of the recording."""
 
     def __init__(
-        self, codec: Codec, audio: np.ndarray, scene: Scene, target: Partials, start: int = 0
+        self, codec: Codec, audio: np.ndarray, first: int, moves: Sequence[Move], highest_hz: float
     ) -> None:
-        self.codec, self.scene, self.target = codec, scene, target
-        self.samples, self.start = len(audio), start
-        self.meter = Meter(audio, codec.sample_rate, scene, target)
-        moved, kept = self._play(scene.moved), self._play(scene.kept).real
-        probes = [(moved * 1j**turn).real + kept * (-1) ** turn for turn in range(4)]
-        latents = codec.encode(np.array([audio, *probes]))
-        bank = GaborBank.fit(codec.geometry.latent_rate, WIDTH_HZ)
-        bins = bank.bins_near(scene.moved.hertz, max(REACH_HZ, REACH_CYCLES / scene.moved.seconds))
-        self.evidence = Evidence(latents[0], latents[1:], self._encode_target(target, scene.kept), bank, bins)
+        self.codec, rate = codec, codec.sample_rate
+        seconds = (first + np.arange(len(audio))) / rate
+        old, new, hertz = np.zeros(len(audio), np.float32), np.zeros(len(audio), np.float32), []
+        for move in moves:
+            span = slice(*np.searchsorted(seconds, [move.start - 0.1, move.end + 0.1]))
+            if span.stop - span.start > rate // 20:
+                sound = lift((audio[span] - old[span]).astype(np.float32), rate, seconds[span], move)
+                old[span] += sound
+                new[span] += transpose(sound, rate, seconds[span], move, highest_hz)
+                numbers = np.arange(1, move.note.harmonics + 1)
+                hertz.append(move.note.pitch * np.outer([1, move.ratio], numbers))
+        old_hertz, new_hertz = np.hstack(hertz)
+        self.source, self.target = (
+            Source(codec, audio, old, old_hertz),
+            Target(codec, new, audio - old, new_hertz),
+        )
+        self.wanted = self._levels(new + self.target.rest)
 
-    def attempts(self, method: Method = signature_swap, trim: bool = True) -> list[Attempt]:
-        """The plain edit, then each trim: the probes' levels move against the decoded audio's errors."""
-        target, kept = self.target, self.scene.kept
-        attempts = [self._apply(method, self.evidence)]
-        while trim and len(attempts) <= TRIM_ROUNDS and attempts[-1].reading.level_error > TRIM_WITHIN_DB:
-            errors = self.meter.level_errors(attempts[-1].audio)
-            target_step, kept_step = (-np.clip(error, -TRIM_STEP_DB, TRIM_STEP_DB) for error in errors)
-            target, kept = target.louder(target_step), kept.louder(kept_step)
-            evidence = replace(self.evidence, target=self._encode_target(target, kept))
-            attempts.append(self._apply(method, evidence))
-            if attempts[-1].reading.shortfall >= attempts[-2].reading.shortfall:
+    def attempts(self, method: Method, trim: bool) -> list[Attempt]:
+        """The plain edit, then each trim: the probe's levels move against the decoded audio's errors."""
+        attempts = [self.attempt(method)]
+        while trim and len(attempts) <= TRIM_ROUNDS and (last := attempts[-1]).error_db > TRIM_WITHIN_DB:
+            attempts.append(
+                self.attempt(method, last.gains_db - last.errors_db.clip(-TRIM_STEP_DB, TRIM_STEP_DB))
+            )
+            if attempts[-1].error_db >= last.error_db:
                 break
         return attempts
 
-    def plain_round_trip(self) -> Reading:
-        """How the codec does on the target with no editing at all."""
-        return self._decode(self.evidence.target[0]).reading
+    def attempt(self, method: Method, gains_db: np.ndarray | None = None) -> Attempt:
+        target = self.target
+        if gains_db is None or not gains_db.any():
+            gains_db = np.zeros(len(self.wanted))
+        else:
+            sound, rest = (self._equalised(part, gains_db) for part in (target.sound, target.rest))
+            target = Target(self.codec, sound, rest, target.hertz)
+        audio = self.codec.decode(method(self.source, target), len(target.sound))
+        audible = self.wanted > AUDIBLE_SHARE * self.wanted.max()
+        errors = 10 * np.log10(self._levels(audio) / self.wanted) * audible
+        return Attempt(audio, gains_db, errors, float(np.sqrt(np.average(errors**2, weights=self.wanted))))
 
-    def _encode_target(self, target: Partials, kept: Partials) -> np.ndarray:
-        sound, context = self._play(target).real, self._play(kept).real
-        return self.codec.encode(np.array([sound + context, sound - context] if len(kept) else [sound]))
+    def _levels(self, audio: np.ndarray) -> np.ndarray:
+        size, rate = fft.next_fast_len(len(audio), real=True), self.codec.sample_rate
+        bands = np.round(fft.rfftfreq(size, 1 / rate) / TRIM_GRID_HZ).astype(int)
+        power = np.bincount(bands, np.abs(fft.rfft(audio, size)) ** 2, rate // TRIM_GRID_HZ)
+        return ndimage.gaussian_filter1d(power, 1) + 1e-12
 
-    def _play(self, partials: Partials) -> np.ndarray:
-        return partials.play(self.samples, self.codec.sample_rate, self.start)
-
-    def _apply(self, method: Method, evidence: Evidence) -> Attempt:
-        latent = evidence.latent
-        active = at_rate(self.scene.active, latent.shape[-1], evidence.bank.latent_rate)
-        return self._decode(latent + active * (method(evidence) - latent))
-
-    def _decode(self, latent: np.ndarray) -> Attempt:
-        audio = self.codec.decode(latent, self.samples)
-        return Attempt(audio, self.meter.read(audio))
+    def _equalised(self, audio: np.ndarray, gains_db: np.ndarray) -> np.ndarray:
+        rate = self.codec.sample_rate
+        size = fft.next_fast_len(len(audio) + rate // 4, real=True)
+        curve = np.interp(fft.rfftfreq(size, 1 / rate), np.arange(len(gains_db)) * TRIM_GRID_HZ, gains_db)
+        return fft.irfft(fft.rfft(audio, size) * 10 ** (curve / 20), size)[: len(audio)]
 
 
 def best(attempts: list[Attempt]) -> Attempt:
-    return min(attempts, key=lambda attempt: attempt.reading.shortfall)
+    return min(attempts, key=lambda attempt: attempt.error_db)

@@ -6,8 +6,8 @@ from itertools import combinations_with_replacement
 
 from sonoprism.codec.geometry.aliasing import predicted_collapse
 from sonoprism.codec.geometry.layers import Geometry, check_sample_rate
+from sonoprism.codec.geometry.presets import BLOCK_STYLES, block_layers
 from sonoprism.codec.geometry.signals import check_carries_signals, draw_signals
-from sonoprism.codec.presets import BLOCK_STYLES, block_layers
 from sonoprism.errors import SonoprismError
 
 STRIDES = range(2, 14)

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sonoprism.codec.pitch import midi_to_hertz
+from sonoprism.codec.geometry.pitch import midi_to_hertz
 from sonoprism.errors import SonoprismError
 
 Signal = tuple[float, ...]  # its components, in Hz

@@ -64,12 +64,14 @@ PRESETS = {
         Geometry(16000, _WAV2VEC2_LAYERS, (f"The GroupNorm is {GLOBAL_NORM}.",)),
     ),
     "stft": Preset("stft", None, Geometry(16000, (Layer(2048, 320, name="window"),))),
+    "log-mel": Preset("log-mel", None, Geometry(16000, (Layer(2048, 320, name="window"),))),
 }
 
 
 def find_preset(name: str) -> Preset | None:
     """By short name, architecture, or repository with or without its owner, in any case."""
     wanted = name.lower().replace("_", "-")
+    wanted = "log-mel" if wanted in ("mel", "logmel") else wanted
     for short_name, preset in PRESETS.items():
         repository = (preset.repository or short_name).replace("_", "-")
         if wanted in (short_name, preset.architecture, repository, repository.split("/")[-1]):

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from sonoprism.codec.presets import PRESETS, find_preset
+from sonoprism.codec.geometry.presets import PRESETS, find_preset
 from sonoprism.errors import ModelError, require_extra
 from sonoprism.hub import DownloadError, MissingFileError, fetch_file
 

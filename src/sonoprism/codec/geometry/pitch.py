@@ -7,11 +7,18 @@ from sonoprism.errors import SonoprismError
 
 SEMITONES = {"c": 0, "d": 2, "e": 4, "f": 5, "g": 7, "a": 9, "b": 11}
 ACCIDENTALS = {"": 0, "#": 1, "♯": 1, "b": -1, "♭": -1}
+NAMES = ("C", "C#", "D", "D#", "E", "F", "F#", "G", "G#", "A", "A#", "B")
 LOWEST_HZ = 20.0
 
 
 def midi_to_hertz(note: float) -> float:
     return 440 * 2 ** ((note - 69) / 12)
+
+
+def name_pitch(hertz: float) -> str:
+    """As "A4 (441.2 Hz)", by the nearest note."""
+    octave, semitone = divmod(round(69 + 12 * math.log2(hertz / 440)), 12)
+    return f"{NAMES[semitone]}{octave - 1} ({hertz:.1f} Hz)"
 
 
 def parse_pitch(pitch: str | float) -> float:
