@@ -430,7 +430,7 @@ def test_downloads_say_how_they_were_made(page, note):
     edit(page, note, "A4", "600 Hz")
     finish(page)
     edited = download(page, "Edited")
-    assert edited.suggested_filename == "note_stft_tone_A4-to-600Hz.wav"
+    assert edited.suggested_filename == "note_stft_note_A4-to-600Hz.wav"
     assert np.abs(np.fft.rfft(read_audio(edited.path())[0][0])).argmax() / 2 == pytest.approx(600, abs=2)
 
 

@@ -203,7 +203,7 @@ def test_an_edit_takes_the_trimmed_part_and_keeps_its_channels(visit, tmp_path):
     write_audio(path := tmp_path / "note.wav", np.stack([note, note / 2]), 16000)
     visitor = visit()
     job = visitor.run("edit", clip=visitor.upload(path), old="A4", new="600", **{"clip.start": "1"})
-    edited = visitor.sound(visitor.downloads(job)["note_1s-end_stft_tone_A4-to-600.wav"])
+    edited = visitor.sound(visitor.downloads(job)["note_1s-end_stft_note_A4-to-600.wav"])
     assert edited.shape == (2, 16000) and np.abs(np.fft.rfft(edited)).argmax(1) == pytest.approx(600, abs=2)
 
 
