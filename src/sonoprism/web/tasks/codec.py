@@ -32,7 +32,12 @@ def _load(run: Run, codec: str) -> tools.Codec:
 def _audit(run: Run, codec: str) -> Result:
     audit = tools.audit_codec(_load(run, codec), progress=lambda *n: run.progress.report("Auditing", *n))
     audit.save(run.folder)
-    names = {"Report": "audit.html", "Figures": "audit.json", "Table": "figures.csv", "Gabor bank": "gabor.safetensors"}
+    names = {
+        "Report": "audit.html",
+        "Figures": "audit.json",
+        "Table": "figures.csv",
+        "Gabor bank": "gabor.safetensors",
+    }
     files = {
         label: (run.folder / name).rename(run.folder / f"{codec}_{name}") for label, name in names.items()
     }
