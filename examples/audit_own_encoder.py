@@ -3,6 +3,7 @@
 python examples/audit_own_encoder.py my-audit
 sonoprism codec geometry examples/audit_own_encoder.py:build
 sonoprism codec audit examples/audit_own_encoder.py:build -o my-audit --overwrite
+sonoprism codec audit my-audit stft log-mel -o side-by-side --plots pdf
 """
 
 import sys
@@ -26,7 +27,7 @@ class Encoder(nn.Sequential):
 
 
 def build() -> Codec:
-    """Add `decoder=`, from latent to audio, and the audit tries pitch edits too."""
+    """Add `decoder=`, from latent to audio, and the audit tries pitch edits; `tokenizer=`, tokens."""
     torch.manual_seed(0)
     return Codec(Encoder(), SAMPLE_RATE, name="my encoder")
 

@@ -1,6 +1,8 @@
 """Tracing, and loading. The libraries' real classes are built narrow, with random weights."""
 
 import json
+import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,7 +14,10 @@ from torch import nn
 
 from sonoprism import errors
 from sonoprism.codec import Codec, Layer, load_codec
+from sonoprism.codec.adapters.cores import on_cores
+from sonoprism.codec.audit.probing import Probe
 from sonoprism.codec.geometry.presets import PRESETS
+from sonoprism.devices import using_threads
 from sonoprism.errors import ModelError, SonoprismError
 
 
@@ -76,6 +81,42 @@ def test_a_model_in_training_is_left_as_it_was():
     assert encoder[1].training and encoder[1].num_batches_tracked == 0 and encoder[0].weight.grad is None
 
 
+@pytest.mark.parametrize(
+    ("output", "note"),
+    [
+        (lambda mean: (mean, mean.sum()), "returns a tuple; output[0]"),
+        (lambda mean: [mean.sum(), mean.long(), mean], "output[2]"),
+        (lambda mean: {"lengths": None, "z": mean}, "output['z']"),
+        (lambda mean: torch.distributions.Normal(mean, 1), "output.mean"),
+        (lambda mean: mean + torch.randn_like(mean), "noise was set to 0"),
+        (lambda mean: (mean + 0.1 * torch.randn(mean.shape), None), "noise was set to 0"),
+        (lambda mean: torch.distributions.Normal(mean, 1).rsample(), "noise was set to 0"),
+        (lambda mean: torch.distributions.Normal(mean, 1).sample(), "noise was set to 0"),
+    ],
+)
+def test_the_latent_is_found_among_outputs_and_under_noise(output, note):
+    conv, audio = nn.Conv1d(1, 4, 16, 8), np.random.default_rng(0).normal(size=(1, 800))
+    codec = Codec(Calling(lambda audio, conv: output(conv(audio)), conv=conv), 8000)
+    assert np.array_equal(codec.encode(audio), Codec(conv, 8000).encode(audio))
+    assert codec.geometry.hop == 8 and note in codec.geometry.notes[-1]
+
+
+def test_noise_that_stays_and_an_output_with_no_latent_are_named():
+    noisy = Calling(lambda audio, conv: F.dropout(conv(audio), 0.1), conv=nn.Conv1d(1, 4, 16, 8))
+    assert "could not be turned off" in Codec(noisy, 8000).geometry.notes[0]
+    with pytest.raises(ModelError, match="returned a tuple with none"):
+        _ = Codec(Calling(lambda audio: (audio.long(), 1)), 8000).geometry
+
+
+@pytest.mark.parametrize("wrap", [lambda conv: conv, nn.utils.parametrizations.weight_norm])
+def test_random_weights_are_seeded_and_leave_the_encoder_alone(wrap):
+    codec, audio = Codec(wrap(nn.Conv1d(1, 4, 16, 8, bias=False)), 8000), np.ones((1, 80))
+    before = codec.encode(audio)
+    one, same, other = (codec.untrained(seed).encode(audio) for seed in (11, 11, 12))
+    assert np.array_equal(one, same) and np.array_equal(before, codec.encode(audio))
+    assert not np.allclose(one, other) and not np.allclose(one, before)
+
+
 def test_a_file_of_ones_own(tmp_path):
     (tmp_path / "sizes_of_mine.py").write_text("KERNEL = 16")
     script = tmp_path / "my model.py"
@@ -126,7 +167,7 @@ def narrow_model(name):
     return model.eval()
 
 
-@pytest.mark.parametrize("name", [name for name in PRESETS if name != "stft"])
+@pytest.mark.parametrize("name", [name for name in PRESETS if PRESETS[name].repository])
 def test_presets_match_the_real_classes_and_their_gradients(name, tmp_path):
     narrow_model(name).save_pretrained(tmp_path)
     codec, preset = load_codec(tmp_path), PRESETS[name].geometry
@@ -151,6 +192,58 @@ def test_our_round_trip_is_the_librarys(name):
             expected = model(audio, **{"bandwidth": 24.0} if name == "encodec" else {}).audio_values.flatten()
     ours = codec.decode(codec.encode(audio[0].numpy())[0], len(expected))
     assert np.abs(ours - expected.numpy()).max() < 1e-4 * expected.abs().max()
+
+
+@pytest.mark.parametrize(
+    ("name", "bandwidth", "codebooks"), [("encodec", 1.5, 5), ("dac", 0.7, 2), ("mimi", 0.4, 8)]
+)
+def test_bandwidth_chooses_the_codebooks(name, bandwidth, codebooks):
+    model = narrow_model(name)  # with 4 bits a codebook
+    codec = load_codec(model, bandwidth=bandwidth)
+    latent = codec.encode(np.zeros((1, 8 * codec.geometry.hop)))
+    assert codec.tokenize(latent)[0].shape[1] == codec.settings["codebooks"] == codebooks
+    assert codec.untrained(0).encode(np.zeros((1, 8 * codec.geometry.hop))).shape == latent.shape
+    for wrong in (0.01, 1000, np.nan):
+        with pytest.raises(ModelError, match="bandwidth is from"):
+            load_codec(model, bandwidth=wrong)
+
+
+@pytest.fixture(scope="module")
+def mimi_both_ways(tmp_path_factory):
+    """With the shortcut, and through the library's own layers."""
+    model, folder = narrow_model("mimi"), tmp_path_factory.mktemp("mimi")
+    model.save_pretrained(folder)
+    quick, plain = load_codec(folder, quantize=False), load_codec(model, quantize=False)
+    assert quick.shortcut and not plain.shortcut and len(quick.settings["weights_sha256"]) == 64
+    return quick, plain
+
+
+@pytest.mark.parametrize("shape", [(1, 960), (5, 7 * 960), (2, 131 * 960), (1, 5000)])
+def test_mimis_shortcut_gives_the_librarys_latent_and_audio(mimi_both_ways, shape):
+    audio = np.random.default_rng(0).normal(0, 0.1, shape)
+    quick, plain = mimi_both_ways
+    latent = plain.encode(audio)
+    np.testing.assert_allclose(quick.encode(audio), latent, atol=1e-4 * latent.std())
+    decoded = plain.decode(latent[0], shape[1])
+    np.testing.assert_allclose(quick.decode(latent[0], shape[1]), decoded, atol=1e-3 * decoded.std())
+
+
+def test_cores_give_the_same_latents_and_stop_when_cancelled(mimi_both_ways):
+    quick, started = mimi_both_ways[0], []
+    audio = np.random.default_rng(0).normal(0, 0.1, (4, 1, 9600))
+    tasks = [partial(quick.encode, each) for each in audio]
+    with using_threads(2):
+        with on_cores(quick, tasks) as latents:
+            np.testing.assert_allclose(list(latents), [task() for task in tasks], atol=1e-4)
+        with pytest.raises(KeyError), on_cores(quick, [lambda: started.append(time.sleep(0.01))] * 500):
+            raise KeyError
+        assert len(started) < 100 and torch.get_num_threads() == 2
+
+
+def test_one_cycle_of_a_tone_gives_the_frames_of_a_long_one(mimi_both_ways):
+    hertz, phases = np.array([53.3, 441.7, 2907.1]), np.array([[0, 1], [2, 3], [4, 5.0]])
+    quick, plain = (np.array(list(Probe(codec).alone(hertz, phases, 9))) for codec in mimi_both_ways)
+    assert np.std(quick - plain) < 0.015 * plain.std(-1).mean()
 
 
 def test_a_folders_code_and_pickles_are_never_loaded(tmp_path):

@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 
 from sonoprism.cli import app
 from sonoprism.codec import GaborBank, Geometry, rank_schedules
-from sonoprism.codec.audit import FULL
 from sonoprism.codec.audit.bandwidth import circular_width
+from sonoprism.codec.audit.running import FULL
 from sonoprism.codec.geometry.aliasing import alias, collapse, predicted_collapse
 from sonoprism.codec.geometry.layers import parse_layers
 from sonoprism.codec.geometry.pitch import parse_pitch

@@ -1,5 +1,6 @@
 """The audit, on encoders whose answers are known."""
 
+import csv
 import errno
 import json
 import re
@@ -14,21 +15,32 @@ import torch
 from torch import nn
 from typer.testing import CliRunner
 
+from sonoprism.audio import write_audio
 from sonoprism.cli import app
-from sonoprism.codec import Codec, GaborBank, audit_codec
-from sonoprism.codec.adapters.architectures import Applied, stft_codec
-from sonoprism.codec.audit import Effort
-from sonoprism.codec.audit.collapse import Observer, measure_collapse
+from sonoprism.codec import Audit, Codec, GaborBank, audit_codec
+from sonoprism.codec.adapters.architectures import Applied
+from sonoprism.codec.adapters.references import stft_codec
+from sonoprism.codec.audit.collapse import measure_collapse, respond_alone
+from sonoprism.codec.audit.estimates import bootstrap, proportion
 from sonoprism.codec.audit.probing import Probe
+from sonoprism.codec.audit.running import Effort
 from sonoprism.codec.audit.trials import OURS, draw_trials
 from sonoprism.errors import ModelError, SonoprismError
+from sonoprism.report import codec as pages
 
 pytest.importorskip("matplotlib")
 pytest.importorskip("jinja2")
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "audit_own_encoder.py"
-TINY = Effort("tiny", 4, 1, 4, 40, 2, 1, 1)
+TINY = Effort("tiny", 4, 1, 4, 40, 2, 1, 1, reference_signals=2)
 STFT = stft_codec(8000, 512, 160)
+
+
+@pytest.fixture(autouse=True)
+def plots_only_where_they_are_tested(request, monkeypatch):
+    """Drawing them takes most of a small audit's time."""
+    if not re.search("page|plots|version_1", request.node.name):
+        monkeypatch.setattr(pages, "_drawn", lambda painters: ())
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +48,7 @@ def audit():
     steps = []
     codec = replace(STFT, name="<script>alert(1)</script>")
     result = audit_codec(codec, full=TINY, progress=lambda *step: steps.append(step))
-    assert steps[-1] == (len(steps), len(steps))
+    assert steps[-1] == (steps[0][1],) * 2 and steps == sorted(steps)
     return result
 
 
@@ -82,8 +94,10 @@ def test_a_save_that_fails_leaves_the_earlier_audit_whole(audit, tmp_path, monke
 
 def test_the_observation_comes_from_the_encoder():
     squaring = Codec(Applied(nn.Conv1d(1, 1, 1, 160), lambda conv, audio: conv(audio**2)), 8000)
-    assert Observer(squaring).respond(307.0).peak_hz == pytest.approx(14, abs=0.01)  # the alias of 614 Hz
-    assert measure_collapse(squaring, 4, 0, lambda: None)["peak_at_double_alias"] > 0.5
+    assert respond_alone(Probe(squaring), [(307.0,)], lambda: None)[307.0].peak_hz == pytest.approx(
+        14, abs=0.01
+    )  # the alias of 614 Hz
+    assert measure_collapse(Probe(squaring), 4, 0, lambda: None)["peak_at_double_alias"] > 0.5
 
 
 @pytest.mark.parametrize("padding", [(0, 0), (700, 0), (350, 350), (0, 700)])
@@ -107,7 +121,7 @@ def test_a_dead_encoder_still_gets_a_page():
     nn.init.zeros_(dead.weight)
     result = audit_codec(Codec(dead, 8000), full=replace(TINY, signals_per_rate=0))
     assert result.data["collapse"]["alone"] > 0.6 and result.data["bandwidth"]["tuned_channels"] == 0
-    assert "n/a" in result.html() and json.dumps(result.data, allow_nan=False)
+    assert "No channel is tuned" in result.html() and json.dumps(result.data, allow_nan=False)
 
 
 def test_an_encoder_that_hardly_downsamples_is_refused():
@@ -116,6 +130,7 @@ def test_an_encoder_that_hardly_downsamples_is_refused():
 
 
 def test_the_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sonoprism.codec.audit.running.QUICK", replace(TINY, signals_per_rate=0))
     monkeypatch.setattr(sys, "argv", [str(EXAMPLE), str(tmp_path)])
     with torch.random.fork_rng():
         runpy.run_path(str(EXAMPLE), run_name="__main__")
@@ -127,8 +142,128 @@ def test_the_example_runs(tmp_path, monkeypatch, capsys):
         )
 
 
-def test_the_command_audits_a_file_of_ones_own(tmp_path, monkeypatch):
-    monkeypatch.setattr("sonoprism.codec.audit.QUICK", replace(TINY, signals_per_rate=0))
-    words = ["codec", "audit", f"{EXAMPLE}:build", "-o", str(tmp_path / "new")]
-    assert "audit.html" in CliRunner().invoke(app, words, catch_exceptions=False).stdout
-    assert "needs a trained decoder" in (tmp_path / "new" / "audit.html").read_text("utf-8")
+def test_an_stft_is_not_compared_with_itself(audit):
+    assert audit.data["stft_control"] is None and audit.data["untrained"] is None
+    assert set(audit.figures["main_lobe_hz"].of) == {"own", "mel_control"}
+    assert not re.search(r"[> ](n/a|nan|None)\b", audit.html() + audit.summary())
+
+
+def small_codec():
+    """Its last kernel has three taps, and its quantiser keeps the signs of every second frame."""
+
+    def tokenize(latent):
+        signs = latent[..., ::2] > latent.mean(-1, keepdim=True)
+        return signs.long(), signs.float()
+
+    with torch.random.fork_rng():
+        torch.manual_seed(7)
+        encoder = nn.Sequential(nn.Conv1d(1, 24, 320, 160), nn.ELU(), nn.Conv1d(24, 24, 3))
+    return Codec(encoder, 8000, name="=small", quantized=True, tokenizer=tokenize)
+
+
+@pytest.fixture(scope="module")
+def small_audit():
+    return audit_codec(small_codec(), full=replace(TINY, signals_per_rate=0), seed=3)
+
+
+def test_a_figure_at_its_floor_is_an_upper_bound(small_audit):
+    narrowest = small_audit.figures["kernel_narrowest_hz"]
+    assert all(re.fullmatch(r"at most 12\.[567] Hz", narrowest.say(each)) for each in ("own", "untrained"))
+    assert small_audit.figures["kernel_narrowest_ratio"].say().startswith("at most")
+    assert not small_audit.figures["kernel_median_hz"].of["own"].bound
+
+
+def test_every_figure_has_an_interval_and_stands_beside_random_weights(small_audit):
+    for key, figure in small_audit.figures.items():
+        estimate = figure.of["own"]
+        assert estimate.n == 1 or estimate.bound or estimate.low <= estimate.value <= estimate.high, key
+        assert "untrained" in figure.of or "_r_" in key, key  # r has no value where nothing varies
+    assert small_audit.data["untrained"]["bandwidth"] != small_audit.data["bandwidth"]
+
+
+def test_a_seed_gives_the_same_numbers_and_is_recorded(small_audit):
+    state = torch.get_rng_state()
+    again = audit_codec(small_codec(), full=replace(TINY, signals_per_rate=0), seed=3)
+    assert again.data == small_audit.data and torch.equal(state, torch.get_rng_state())
+    assert again.data["seed"] == 3 and again.data["versions"]["numpy"] == np.__version__
+
+
+def test_tokens_collapse_at_their_own_rate(small_audit):
+    predicted, observed = (
+        small_audit.figures[f"token_collapse_{key}"].of["own"].value for key in ("predicted", "alone")
+    )
+    assert small_audit.data["tokens"]["rate"] == 25 and observed == pytest.approx(predicted, abs=0.05)
+
+
+def test_intervals_cover_the_truth_about_as_often_as_they_say():
+    chance = np.random.default_rng(0)
+    means = [bootstrap(np.mean, chance.exponential(1, 80)) for _ in range(200)]
+    assert 0.89 < np.mean([each.low < 1 < each.high for each in means]) < 0.99
+    assert proportion(4, 4).low == pytest.approx(0.51, abs=0.005)
+
+
+def test_a_lobe_under_the_bound_is_explained(small_audit):
+    data = small_audit.data | {"geometry": small_audit.data["geometry"] | {"resolution_hz": 400.0}}
+    assert "go by all the lobes" in Audit(data, small_audit.bank).conclusion["What it blurs"]
+    assert "go by all the lobes" not in small_audit.conclusion["What it blurs"]
+
+
+def test_an_audit_of_version_1_opens_and_gains_its_intervals():
+    audit = Audit.load(Path(__file__).parent / "data" / "codec_audit_1")
+    assert audit.bank.latent_rate == 50 and audit.figures["collapse_alone"].of["own"].n == 10
+    assert audit.figures["kernel_narrowest_hz"].of["own"].value > 0 and "What to change" in audit.html()
+
+
+def command(*words):
+    return CliRunner().invoke(app, ["codec", "audit", *map(str, words)], catch_exceptions=False).stdout
+
+
+def test_the_command_compares_codecs_on_ones_own_audio_and_exports(small_audit, tmp_path, monkeypatch):
+    monkeypatch.setattr("sonoprism.codec.audit.running.QUICK", replace(TINY, signals_per_rate=0))
+    small_audit.save(tmp_path / "earlier")
+    seconds = np.arange(4 * 8000) / 8000
+    # At 50 frames a second, the first three share an alias.
+    write_audio(
+        tmp_path / "mine.wav", sum(0.1 * np.sin(2 * np.pi * f * seconds) for f in (210, 410, 610, 823)), 8000
+    )
+    out, codecs = tmp_path / "out", [f"{EXAMPLE}:build", "log-mel", tmp_path / "earlier"]
+    said = command(*codecs, "-o", out, "--audio", tmp_path / "mine.wav")
+    assert "50.0% of its strongest partials collapse" in " ".join(said.split()) and "only in phase" in said
+    page = (out / "audit.html").read_text("utf-8")
+    assert "<th>log-mel</th><th>=small</th><th>=small, random</th>" in page and "mine.wav, SHA-256" in page
+    assert all((out / link).is_file() for link in re.findall(r'<a href="(.*?)"', page))
+    rows = list(csv.DictReader((out / "3-small" / "figures.csv").read_text().splitlines()))
+    assert (
+        rows[0]["codec"] == "'=small" and float(rows[0]["value"]) == small_audit.data["collapse"]["predicted"]
+    )
+    with pytest.raises(SonoprismError, match="holds a comparison"):
+        command(out, "-o", tmp_path / "again")
+
+
+def test_plots_export_as_svg_and_pdf(small_audit, tmp_path, monkeypatch):
+    plots = pages.audit_plots
+    monkeypatch.setattr(pages, "audit_plots", lambda data: {"curve": plots(data)["curve"]})
+    small_audit.save(tmp_path / "earlier")
+    for folder in ("one", "two"):
+        command(tmp_path / "earlier", "-o", tmp_path / folder, "--plots", "svg", "--plots", "PDF")
+    for name, mark in (("plot-curve.svg", b"<svg"), ("plot-curve.pdf", b"%PDF")):
+        assert (
+            mark in (drawn := (tmp_path / "one" / name).read_bytes())
+            and drawn == (tmp_path / "two" / name).read_bytes()
+        )
+
+
+def test_bad_input_is_refused_before_any_work(tmp_path):
+    write_audio(tmp_path / "silent.wav", np.zeros(8000), 8000)
+    (tmp_path / "audit.json").write_text('{"format_version": 1}')
+    for words, message in (
+        (["stft", "--audio", tmp_path / "silent.wav"], "no 0.5 s of sound"),
+        (["stft", "--audio", tmp_path / "absent.wav"], "absent.wav"),
+        (["stft", "--plots", "png"], "svg or pdf"),
+        (["stft", "--bandwidth", 6], "takes no bandwidth"),
+        (["stft", "mimo"], "Unknown codec"),
+        ([tmp_path], "Can't read"),
+    ):
+        with pytest.raises(SonoprismError, match=message):
+            command(*words, "-o", tmp_path / "out")
+    assert not list(tmp_path.glob("out/*"))

@@ -61,7 +61,8 @@ class LatentReader:
             if tensor.ndim == 3 and tensor.is_floating_point():
                 return place, tensor
         raise ModelError(
-            f"The encoder of {self.name} must return a (batch, channels, frames) tensor of floats, alone or in "
+            f"The encoder of {self.name} must return a (batch, "
+            "channels, frames) tensor of floats, alone or in "
             f"a tuple or a dict. It returned a {type(output).__name__} with none."
         )
 

@@ -132,7 +132,7 @@ class Seanet:
         return signal.transpose(1, 2)
 
     def steady_cycle(self, cycles_a_sample: Tensor, amplitude: float, phases: int) -> Tensor:
-        """An encoder's frame for endless sines, by their phase at its first sample: (tones, phases, channels).
+        """An encoder's frame for endless sines, by their phase at its start: (tones, phases, channels).
 
         Every layer's answer to a steady tone is periodic in the tone's phase, so one cycle stands for
         any length of audio.

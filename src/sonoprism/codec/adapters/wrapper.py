@@ -104,21 +104,22 @@ class Codec:
             raise ModelError(f"The encoder of {self.name} returned NaN or infinity.")
         return latent
 
-    def encode_steady(self, hertz: np.ndarray, amplitude: float, phases: int) -> np.ndarray | None:
-        """`Seanet.steady_cycle`, if the encoder has that shortcut."""
-        if self.shortcut is None:
-            return None
+    def encode_steady(self, hertz: np.ndarray, amplitude: float, phases: int) -> np.ndarray:
+        """`Seanet.steady_cycle`, for an encoder that has a shortcut."""
+        assert self.shortcut
         with torch.no_grad():
             return self.shortcut.steady_cycle(
                 torch.tensor(hertz / self.sample_rate), amplitude, phases
             ).numpy()
 
     def decode(self, latent: np.ndarray, samples: int) -> np.ndarray:
-        """(channels, frames) -> (samples,)"""
+        """(channels, frames) -> (samples,), or the same for a batch."""
         decoder = self.require_decoder()
         with self._running(), torch.no_grad():
-            audio = decoder(self._tensor(latent[None]))[0].mean(0).float().cpu().numpy()
-        return fit_length(audio, samples)
+            audio = (
+                decoder(self._tensor(latent.reshape(-1, *latent.shape[-2:]))).mean(1).float().cpu().numpy()
+            )
+        return fit_length(audio.reshape(*latent.shape[:-2], -1), samples)
 
     def tokenize(self, latents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(batch, channels, frames) -> tokens (batch, codebooks, steps), vectors (batch, channels, steps)"""

@@ -26,7 +26,7 @@ class Response:
 
 
 class Observer:
-    """Reads the spectra of (channels, frames) at `rate`. It never computes an alias: the rate labels the axis."""
+    """Reads the spectra of (channels, frames) at `rate`. It computes no alias: the rate labels an axis."""
 
     def __init__(self, rate: float) -> None:
         self.frames = frames = max(8, round(PROBE_SECONDS * rate))
@@ -106,9 +106,10 @@ def measure_collapse(probe: Probe, per_family: int, seed: int, tick: Tick) -> di
     drawn = [(family, signal) for family in FAMILIES for signal in draw_signals(family, per_family, seed)]
     signals = [signal for _, signal in drawn]
     observer, responses, rows = Observer(rate), respond_alone(probe, signals, tick), []
-    for (family, signal), phases in zip(drawn, draw_phases(signals)[1], strict=True):
+    mixtures = probe.mixed(signals, draw_phases(signals)[1], observer.frames)
+    for (family, signal), latent in zip(drawn, mixtures, strict=True):
         predicted, control = (collapse(alias(signal, rate * factor)) for factor in (1, WRONG_RATE))
-        mixed = observer.mixed(probe.encode([signal], phases, observer.frames)[0], len(signal))
+        mixed = observer.mixed(latent, len(signal))
         observed = {"alone": collapse_alone(signal, responses), "mixed": mixed}
         rows.append(
             {"family": family, "hertz": signal, "predicted": predicted, "control": control, **observed}

@@ -33,7 +33,8 @@ def _confuses(audit: dict[str, Any], figures: Figures) -> list[str]:
     rate = audit["geometry"]["latent_rate"]
     if audit.get("phase_blind"):
         return [
-            "Sounds that differ only in phase. It holds a tone as a level, not as an oscillation, so it has no "
+            "Sounds that differ only in phase. It holds a tone as a level, "
+            "not as an oscillation, so it has no "
             "aliases to collapse, and it confuses two tones only where it blurs them."
         ]
     families = audit["collapse"]["families"]
@@ -41,13 +42,15 @@ def _confuses(audit: dict[str, Any], figures: Figures) -> list[str]:
     sentences = [
         f"Tones a multiple of {rate:.4g} Hz apart, such as 220 and {220 + rate:.4g} Hz, share an alias.",
         f"{figures['collapse_alone'].say()} of the test signals' components collapse onto another: from "
-        f"{families[best]['alone']:.0%} for {best} signals to {families[worst]['alone']:.0%} for {worst} ones.",
+        f"{families[best]['alone']:.0%} for {best} signals to "
+        f"{families[worst]['alone']:.0%} for {worst} ones.",
     ]
     predicted = figures["collapse_predicted"].of
     excess = {name: each.value - predicted[name].value for name, each in figures["collapse_alone"].of.items()}
     if abs(excess["own"]) > AGREES_WITHIN:
         sentences.append(
-            f"The hop alone predicts {predicted['own'].value:.0%}, so the weights or other layers add to its effect."
+            f"The hop alone predicts {predicted['own'].value:.0%}, "
+            "so the weights or other layers add to its effect."
         )
     else:
         twin = abs(excess.get("untrained", 1)) <= AGREES_WITHIN
@@ -57,7 +60,10 @@ def _confuses(audit: dict[str, Any], figures: Figures) -> list[str]:
         sentences.append(
             f"Collapsed tones still move different channels {overlap}, so a decoder can tell them apart."
             if _value(figures, "signature_overlap") < 0.5
-            else f"Collapsed tones move much the same channels {overlap}, so a decoder can hardly tell them apart."
+            else (
+                f"Collapsed tones move much the same channels {overlap}, "
+                "so a decoder can hardly tell them apart."
+            )
         )
     return sentences
 
@@ -72,14 +78,17 @@ def _blurs(audit: dict[str, Any], figures: Figures) -> list[str]:
     ]
     if lobe.of["own"].value < bound / 2:
         sentences.append(
-            f"That main lobe is under the bound of {bound:.1f} Hz, which no linear filter of this field can beat. It is "
-            "a ripple on a wider curve, from nonlinear layers or from ones that see further, so go by all the lobes."
+            f"That main lobe is under the bound of {bound:.1f} Hz, "
+            "which no linear filter of this field can beat. It is "
+            "a ripple on a wider curve, from nonlinear layers or from "
+            "ones that see further, so go by all the lobes."
         )
         lobe = area
     else:
         sentences.append(f"The receptive field allows {bound:.1f} Hz.")
     sentences.append(
-        f"One channel passes both of two notes a semitone apart below about {lobe.of['own'].value / SEMITONE:.0f} Hz."
+        "One channel passes both of two notes a semitone apart below "
+        f"about {lobe.of['own'].value / SEMITONE:.0f} Hz."
     )
     if "untrained" in lobe.of:
         sentences.append(f"With random weights that width is {lobe.say('untrained')}.")
@@ -100,7 +109,8 @@ def _changes(audit: dict[str, Any], figures: Figures) -> list[str]:
         ]
         if schedules and (best := schedules[0])["collapse"] < own[0] - WORTH_CHANGING:
             sentences.append(
-                f"A hop of {best['hop']} (strides {', '.join(map(str, best['strides']))}) in place of {geometry['hop']} "
+                f"A hop of {best['hop']} (strides {', '.join(map(str, best['strides']))}) "
+                f"in place of {geometry['hop']} "
                 f"would cut the collapse of round frequencies from {own[0]:.0%} to {best['collapse']:.0%}."
             )
         else:
@@ -115,7 +125,8 @@ def _changes(audit: dict[str, Any], figures: Figures) -> list[str]:
                 f" to {figures['glrf_editing_area_hz'].say()}" if "glrf_editing_area_hz" in figures else ""
             )
             sentences.append(
-                "The filters are far wider than the field allows, so a longer field alone would not sharpen them. "
+                "The filters are far wider than the field allows, "
+                "so a longer field alone would not sharpen them. "
                 f"A Gabor bank of 1 Hz narrows their area{after} with no retraining, but undoes no aliasing."
             )
         else:
@@ -129,12 +140,14 @@ def _tokens(audit: dict[str, Any], figures: Figures) -> list[str]:
     sentences = []
     if "token_collapse_alone" in figures:
         sentences.append(
-            f"At {audit['tokens']['rate']:.4g} tokens a second, {figures['token_collapse_alone'].say()} of components "
+            f"At {audit['tokens']['rate']:.4g} tokens a second, "
+            f"{figures['token_collapse_alone'].say()} of components "
             f"collapse, where that rate predicts {_value(figures, 'token_collapse_predicted'):.0%}."
         )
     if {"tokens_all_same_alias", "tokens_all_other"} <= figures.keys():
         sentences.append(
-            f"A tone shares {figures['tokens_all_same_alias'].say()} of its tokens with one of the same alias, and "
+            f"A tone shares {figures['tokens_all_same_alias'].say()} "
+            "of its tokens with one of the same alias, and "
             f"{figures['tokens_all_other'].say()} with any other."
         )
     return sentences
@@ -157,6 +170,7 @@ def _edits(audit: dict[str, Any], figures: Figures) -> list[str]:
     methods = trials["methods"]
     alone = f", the paper's method alone in {methods[PAPER_ALONE]['plain']}" if PAPER_ALONE in methods else ""
     return [
-        f"The Gabor signature swap replaces one tone of two in {methods[OURS]['trimmed']} of {trials['trials']} "
+        "The Gabor signature swap replaces one tone of two in "
+        f"{methods[OURS]['trimmed']} of {trials['trials']} "
         f"trials{alone}, and encoding the true target succeeds in {trials['ceiling']}."
     ]

@@ -1,4 +1,4 @@
-"""Every figure of an audit, estimated from its stored samples. An audit that kept fewer has fewer intervals."""
+"""Every figure of an audit, with its interval if the audit stored the sample behind it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

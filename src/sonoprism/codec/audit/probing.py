@@ -1,7 +1,9 @@
 """Play steady tones into an encoder and keep the frames that see no padding."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import batched
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +14,8 @@ from sonoprism.codec.adapters.wrapper import Codec
 AMPLITUDE = 0.07
 SETTLE_SECONDS = 0.25  # for recurrent and global layers
 
-CYCLES_AT_ONCE = 16
+MIXTURES_AT_ONCE, CYCLE_POINTS_AT_ONCE = 8, 512
+NEGLIGIBLE = 1e-4  # of the power of a cycle
 
 Tick = Callable[[], None]  # called after each unit of work
 
@@ -49,18 +52,36 @@ class Probe:
         audio = tones(hertz, phases, self.samples(frames), self.codec.sample_rate).sum(1)
         return self.codec.encode(audio)[..., self.first : self.first + frames]
 
+    def mixed(
+        self, signals: Sequence[Sequence[float]], phases: Sequence[np.ndarray], frames: int
+    ) -> Iterator[np.ndarray]:
+        """(channels, frames) for each signal. They may differ in their number of components."""
+        rate, samples = self.codec.sample_rate, self.samples(frames)
+        for some in batched(zip(signals, phases, strict=True), MIXTURES_AT_ONCE, strict=False):
+            audio = np.array([tones(signal, starts, samples, rate).sum(0) for signal, starts in some])
+            yield from self.codec.encode(audio)[..., self.first : self.first + frames]
+
     def alone(self, hertz: np.ndarray, phases: np.ndarray, frames: int) -> Iterator[np.ndarray]:
         """Each of (tones,) by itself, from each of (tones, starts) phases: (starts, channels, frames)."""
-        for at in range(0, len(hertz), CYCLES_AT_ONCE):
-            some = slice(at, at + CYCLES_AT_ONCE)
-            cycles = self.codec.encode_steady(hertz[some], AMPLITUDE, self.phases)
-            for index, (each, starts) in enumerate(zip(hertz[some], phases[some], strict=True)):
-                if cycles is None:
-                    yield self.encode([[each]], starts[:, None], frames)
-                    continue
-                seconds = (self.first + np.arange(frames)) / self.codec.geometry.latent_rate
+        if not self.codec.shortcut:
+            for each, starts in zip(hertz, phases, strict=True):
+                yield self.encode([[each]], starts[:, None], frames)
+            return
+        points, seconds = (
+            self.cycle_points,
+            (self.first + np.arange(frames)) / self.codec.geometry.latent_rate,
+        )
+        for some in map(list, batched(range(len(hertz)), CYCLE_POINTS_AT_ONCE // points, strict=False)):
+            cycles = self.codec.encode_steady(hertz[some], AMPLITUDE, points)
+            for each, starts, cycle in zip(hertz[some], phases[some], cycles, strict=True):
                 angles = starts[:, None] + 2 * np.pi * each * seconds
-                turned = np.exp(1j * angles[..., None] * np.arange(self.phases // 2 + 1))
-                yield (fft.irfft(turned.conj(), self.phases).astype(np.float32) @ cycles[index]).swapaxes(
-                    1, 2
-                )
+                reading = fft.irfft(np.exp(-1j * angles[..., None] * np.arange(points // 2 + 1)), points)
+                yield (reading.astype(np.float32) @ cycle).swapaxes(1, 2)
+
+    @cached_property
+    def cycle_points(self) -> int:
+        """Up to `phases`. An encoder that distorts little, as an untrained one, needs fewer."""
+        cycles = self.codec.encode_steady(np.array([103.7, 1033.7, 3037.3]), AMPLITUDE, self.phases)
+        power = (np.abs(fft.rfft(cycles, axis=1)[:, 1:]) ** 2).sum(2)  # (tones, harmonics)
+        harmonics = (power > power.sum(1, keepdims=True) * NEGLIGIBLE).any(0).nonzero()[0].max(initial=0) + 1
+        return min(self.phases, 2 * int(harmonics) + 2)

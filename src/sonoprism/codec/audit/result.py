@@ -59,7 +59,10 @@ class Audit:
 
     def summary(self) -> str:
         shape, settings = self.data["geometry"], self.data.get("settings", {})
-        title = f"{self.data['codec']}: latent rate {shape['latent_rate']:.2f} Hz, resolution bound {shape['resolution_hz']:.2f} Hz"
+        title = (
+            f"{self.data['codec']}: latent rate {shape['latent_rate']:.2f} Hz, "
+            f"resolution bound {shape['resolution_hz']:.2f} Hz"
+        )
         if self.data["quantized"] and "bandwidth_kbps" in settings:
             title += f", {settings['bandwidth_kbps']:g} kbit/s"
         notices = ["The weights are random."] * self.data["random_weights"] + self.data.get("notices", [])
@@ -89,7 +92,7 @@ class Audit:
         return {"conclusion": self.conclusion, "figures": estimates}
 
     def save(self, folder: str | Path, plots: Sequence[str] = ()) -> Path:
-        """Write the page, the JSON, the bank and the tables, and each plot as "svg" or "pdf". Gives the page."""
+        """Write the page, the JSON, the bank, the tables, and plots as "svg" or "pdf". Gives the page."""
         self.files(plots)
         texts = {
             JSON: json.dumps(self.data | self.findings(), allow_nan=False),

@@ -2,15 +2,18 @@
 
 import platform
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from threading import Event, Lock
 from typing import Any
 
 import torch
 
+from sonoprism.codec.adapters.cores import on_cores
 from sonoprism.codec.adapters.loading import CodecSource, load_codec
 from sonoprism.codec.adapters.references import REFERENCES
 from sonoprism.codec.adapters.wrapper import Codec
@@ -46,13 +49,14 @@ class Effort:
     reference_signals: int = 4  # of each family, for random weights and the STFT
     reference_edits: int = 2
     token_signals: int = 2  # of each family
+    reference_token_signals: int = 1
     excerpts: int = 12  # of the user's audio
     phases: int = 32  # of a steady tone's cycle, where the encoder has that shortcut
     every_method: bool = False
 
 
 QUICK = Effort("quick", 16, 0, 2, 500, 4, 4, 2)
-FULL = Effort("full", 130, 4, 4, 4000, 12, 50, 20, 130, 12, 24, 120, 64, True)
+FULL = Effort("full", 130, 4, 4, 4000, 12, 50, 20, 130, 12, 24, 24, 120, 64, True)
 
 Stage = Callable[[Tick], Any]
 
@@ -66,7 +70,7 @@ def audit_codec(
     stream: int | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Audit:
-    """`audio` is files or folders of your own. `progress` gets (completed, total), and may raise to cancel."""
+    """`audio` is files or folders of your own. `progress` gets (completed, total); it may raise to cancel."""
     effort = full if isinstance(full, Effort) else FULL if full else QUICK
     sources = [audio] if isinstance(audio, str | Path) else audio
     report = progress or (lambda completed, total: None)
@@ -79,12 +83,7 @@ def audit_codec(
         _check_range(codec)
         bank = GaborBank.fit(codec.geometry.latent_rate, WIDTH_HZ)
         groups = _stages(codec, bank, effort, seed, material)
-        completed, total = 0, sum(map(len, groups.values()))
-        measured: dict[str, dict[str, Any]] = {group: {} for group in groups}
-        for group, stages in groups.items():
-            for name, stage in stages.items():
-                measured[group][name] = stage(partial(report, completed, total))
-                report(completed := completed + 1, total)
+        measured = _run(codec, groups, report)
         support = {"local": codec.gradient_support(local=True)}
         support["whole"] = support["local"] if codec.is_local else codec.gradient_support()
     data = {
@@ -106,57 +105,84 @@ def audit_codec(
     return Audit(data, bank)
 
 
+def _run(
+    codec: Codec, groups: dict[str, dict[str, Stage]], report: Callable[[int, int], None]
+) -> dict[str, dict[str, Any]]:
+    stages = [(group, name, stage) for group, each in groups.items() for name, stage in each.items()]
+    measured: dict[str, dict[str, Any]] = {group: {} for group in groups}
+    completed, lock, ended = 0, Lock(), Event()
+
+    def tick() -> None:
+        if ended.is_set():
+            raise CancelledError
+        with lock:
+            report(completed, len(stages))
+
+    with on_cores(codec, [partial(stage, tick) for *_, stage in stages]) as results:
+        try:
+            for (group, name, _), result in zip(stages, results, strict=True):
+                measured[group] |= result if name == "filters" else {name: result}
+                completed += 1
+                tick()
+        finally:
+            ended.set()
+    return measured
+
+
 def _stages(
     codec: Codec, bank: GaborBank, effort: Effort, seed: int, material: Material | None
 ) -> dict[str, dict[str, Stage]]:
-    """What to measure: on the codec, on its architecture, and on two front ends with its hop and its field."""
+    """What to measure: on the codec, on its architecture, and on two front ends with its hop and field."""
     probe, shape = Probe(codec, effort.phases), codec.geometry
-    groups = {"own": _encoder_stages(probe, bank, effort, seed, material)}
-    groups["own"]["sample_rates"] = lambda tick: collapse.compare_rates(
-        probe, effort.signals_per_rate, seed, tick
+    own = {"substitution": partial(_substitution, codec, effort, seed)} | _encoder_stages(
+        probe, bank, effort, seed, material
     )
-    groups["own"]["substitution"] = lambda tick: _substitution(codec, effort, seed, tick)
-    fewer = replace(effort, signals_per_family=effort.reference_signals, edits=effort.reference_edits)
+    groups = {
+        "own": own | {"sample_rates": partial(collapse.compare_rates, probe, effort.signals_per_rate, seed)}
+    }
+    fewer = replace(
+        effort,
+        signals_per_family=effort.reference_signals,
+        edits=effort.reference_edits,
+        token_signals=effort.reference_token_signals,
+    )
     if not codec.random_weights and (untrained := codec.untrained(seed)):
         groups["untrained"] = _encoder_stages(Probe(untrained, effort.phases), bank, fewer, seed, material)
-    for group, name, wanted in (
-        ("stft_control", "stft", ("collapse", "bandwidth")),
-        ("mel_control", "log-mel", ("phase_blind", "bandwidth")),
-    ):
+    for group, name in (("stft_control", "stft"), ("mel_control", "log-mel")):
         if codec.settings.get("reference") != name:
             control = Probe(REFERENCES[name](shape.sample_rate, shape.receptive_field, shape.hop))
-            stages = _encoder_stages(control, bank, fewer, seed, None)
-            groups[group] = {key: stages[key] for key in wanted}
+            groups[group] = {"filters": partial(_filters, control, None, effort, seed)}
+            if not control.phase_blind:
+                groups[group]["collapse"] = partial(
+                    collapse.measure_collapse, control, fewer.signals_per_family, seed
+                )
     return groups
 
 
 def _encoder_stages(
     probe: Probe, bank: GaborBank, effort: Effort, seed: int, material: Material | None
 ) -> dict[str, Stage]:
-    codec, sweeps = probe.codec, []
-
-    def widths(tick: Tick) -> dict[str, Any]:
-        sweeps.append(bandwidth.sweep(probe, effort.steps_per_bound, effort.sweep_seconds, tick))
-        return bandwidth.measure_bandwidth(codec, sweeps[0])
-
-    def banks(tick: Tick) -> list[dict[str, Any]]:
-        at_bound, latents = (
-            GaborBank.fit(bank.latent_rate, codec.geometry.resolution_hz),
-            refactoring.sample_latents(codec, seed),
-        )
-        return [refactoring.measure_bank(each, latents, sweeps[0]) for each in (at_bound, bank)]
-
     return {
-        "phase_blind": lambda tick: probe.phase_blind,
-        "collapse": lambda tick: collapse.measure_collapse(probe, effort.signals_per_family, seed, tick),
-        "bandwidth": widths,
-        "glrf": banks,
-        "edit_directions": lambda tick: refactoring.measure_edit_directions(
-            probe, bank, effort.edits, seed, tick
-        ),
-        "tokens": lambda tick: measure_tokens(probe, effort.token_signals, seed, tick),
+        "collapse": partial(collapse.measure_collapse, probe, effort.signals_per_family, seed),
+        "filters": partial(_filters, probe, bank, effort, seed),
+        "edit_directions": partial(refactoring.measure_edit_directions, probe, bank, effort.edits, seed),
+        "tokens": partial(measure_tokens, probe, effort.token_signals, seed),
         "audio": lambda tick: material and measure_material(probe, material, bank, tick),
     }
+
+
+def _filters(probe: Probe, bank: GaborBank | None, effort: Effort, seed: int, tick: Tick) -> dict[str, Any]:
+    """What one sweep gives, before GLRF and after it."""
+    codec, tuning = probe.codec, bandwidth.sweep(probe, effort.steps_per_bound, effort.sweep_seconds, tick)
+    figures: dict[str, Any] = {
+        "phase_blind": probe.phase_blind,
+        "bandwidth": bandwidth.measure_bandwidth(codec, tuning),
+    }
+    if bank:
+        banks = (GaborBank.fit(bank.latent_rate, codec.geometry.resolution_hz), bank)
+        latents = refactoring.sample_latents(codec, seed)
+        figures["glrf"] = [refactoring.measure_bank(each, latents, tuning) for each in banks]
+    return figures
 
 
 def _check_range(codec: Codec) -> None:

@@ -114,7 +114,6 @@ def run_trials(codec: Codec, trials: list[Trial], every_method: bool, tick: Tick
     for trial in trials:
         mixture = trial.mixture(rate)
         truth = codec.encode(trial.mixture(rate, edited=True)[None])[0]
-        ceiling += trial.succeeded(codec.decode(truth, len(mixture)), rate)
         wins[WAVEFORM]["plain"] += trial.succeeded(
             shift_pitch(mixture, rate, trial.target / trial.source), rate
         )
@@ -122,8 +121,11 @@ def run_trials(codec: Codec, trials: list[Trial], every_method: bool, tick: Tick
             [find_peaks(mixture, rate)], Request(trial.source, trial.target, harmonic=False)
         ).moves
         substitution = Substitution(codec, mixture, 0, moves, rate / 2)
-        for name, method in tried.items():
-            attempts = substitution.attempts(method, trim=name in trimmed)
+        latents = [truth, *(method(substitution.source, substitution.target) for method in tried.values())]
+        true_sound, *sounds = codec.decode(np.array(latents), len(mixture))
+        ceiling += trial.succeeded(true_sound, rate)
+        for (name, method), sound in zip(tried.items(), sounds, strict=True):
+            attempts = substitution.attempts(method, name in trimmed, substitution.heard(sound))
             wins[name]["plain"] += trial.succeeded(attempts[0].audio, rate)
             if name in trimmed:
                 wins[name]["trimmed"] += trial.succeeded(best(attempts).audio, rate)

@@ -97,4 +97,7 @@ def _absence(request: Request, pitches: list[float]) -> str:
     if not pitches or not request.from_hz:
         return f"The recording has no {kind} with a clear pitch{when}."
     hint = " To move one partial of a note, give --partial." * request.harmonic
-    return f"There is no {kind} within a quarter tone of {name_pitch(request.from_hz)}{when}. It has {_names(pitches)}.{hint}"
+    return (
+        f"There is no {kind} within a quarter tone of {name_pitch(request.from_hz)}{when}. "
+        f"It has {_names(pitches)}.{hint}"
+    )

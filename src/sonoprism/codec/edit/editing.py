@@ -74,7 +74,7 @@ def edit_pitch(
         Renderer(codec, resample(channel, rate, codec.sample_rate), moves, highest_hz)
         for channel, moves in zip(distinct, plan.moves, strict=True)
     ]
-    stretches = list(map(Renderer.stretches, renderers, plan.staying))
+    stretches = list(map(Renderer.stretches, renderers, plan.staying, strict=True))
     trim = trim and method != "paper"
     pieces = [
         each.pieces(spans, METHODS[method], trim, splice)

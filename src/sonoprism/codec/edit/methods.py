@@ -18,7 +18,7 @@ SIGNATURE_SHARE = 0.95  # of the source's oscillation
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """What is to go. Audio is mono at the codec's rate; a latent is (channels, frames), encoded on first use."""
+    """What is to go. Audio is mono at the codec's rate. Latents, (channels, frames), are made on use."""
 
     codec: Codec
     recording: np.ndarray

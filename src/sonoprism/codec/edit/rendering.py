@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from sonoprism.audio.stream import fit_length
+from sonoprism.codec.adapters.cores import on_cores
 from sonoprism.codec.adapters.wrapper import Codec
 from sonoprism.codec.edit.methods import Method
 from sonoprism.codec.edit.notes import Note
@@ -40,7 +41,6 @@ class Renderer:
         self.samples = len(audio)
         self.grid = 2 * codec.geometry.hop  # Mimi's quantiser works on pairs of frames
         self.audio = fit_length(audio, self.grid * math.ceil(len(audio) / self.grid))
-        self._gains: dict[Span, np.ndarray] = {}
 
     def stretches(self, staying: list[Note]) -> list[Span]:
         """Where the edit is heard."""
@@ -66,17 +66,20 @@ class Renderer:
             if not any(start <= first and end <= stop for start, stop in stretches):
                 pieces.append(Piece((first, end), self._round_trip, False))
         for stretch in stretches:
-            render = partial(self._edit, stretch, method, trim)
+            render = self._editor(stretch, method, trim)
             pieces += [Piece(span, render, span[1] == stretch[1]) for span in self._cut(stretch)]
         return pieces
 
     def render(self, pieces: list[Piece], tick: Callable[[], None]) -> np.ndarray:
         output = self.audio.copy()
-        for piece in pieces:
-            (first, end), (low, high) = piece.span, self.with_context(piece.span)
-            weight = self.weight((first, end if piece.fades_out else self.samples), np.arange(low, high))
-            output[low:high] += weight * (piece.render((low, high)) - output[low:high])
-            tick()
+        spans = [self.with_context(piece.span) for piece in pieces]
+        tasks = [partial(piece.render, span) for piece, span in zip(pieces, spans, strict=True)]
+        with on_cores(self.codec, tasks) as sounds:
+            for piece, (low, high), sound in zip(pieces, spans, sounds, strict=True):
+                first, end = piece.span
+                weight = self.weight((first, end if piece.fades_out else self.samples), np.arange(low, high))
+                output[low:high] += weight * (sound - output[low:high])
+                tick()
         return output[: self.samples]
 
     def weight(self, span: Span, samples: np.ndarray) -> np.ndarray:
@@ -114,10 +117,9 @@ class Renderer:
     def _round_trip(self, span: Span) -> np.ndarray:
         return self.codec.decode(self.codec.encode(self.audio[None, slice(*span)])[0], span[1] - span[0])
 
-    def _edit(self, stretch: Span, method: Method, trim: bool, span: Span) -> np.ndarray:
+    def _editor(self, stretch: Span, method: Method, trim: bool) -> Callable[[Span], np.ndarray]:
         if not trim or stretch[1] - stretch[0] < TRIMMED_SECONDS * self.rate:
-            return best(self.substitution(span).attempts(method, trim)).audio
-        if stretch not in self._gains:
-            sample = self.substitution(self.with_context(self.loudest(stretch, SAMPLE_SECONDS)))
-            self._gains[stretch] = best(sample.attempts(method, trim)).gains_db
-        return self.substitution(span).attempt(method, self._gains[stretch]).audio
+            return lambda span: best(self.substitution(span).attempts(method, trim)).audio
+        sample = self.substitution(self.with_context(self.loudest(stretch, SAMPLE_SECONDS)))
+        gains_db = best(sample.attempts(method, trim)).gains_db
+        return lambda span: self.substitution(span).attempt(method, gains_db).audio

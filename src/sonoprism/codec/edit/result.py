@@ -72,7 +72,10 @@ class EditResult:
         if not frames.shortfalls:
             return f"{words} {self.codec} can reproduce the new pitch: a frame swap works."
         if not self.comparison["probe"].shortfalls:
-            return f"{words} {self.codec} can't reproduce this sound at {self.to_hz:.1f} Hz: the probe itself is right."
+            return (
+                f"{words} {self.codec} can't reproduce this sound at "
+                f"{self.to_hz:.1f} Hz: the probe itself is right."
+            )
         return f"{words} The probe already falls short, before {self.codec} encodes it."
 
     def summary(self) -> str:
@@ -88,7 +91,7 @@ class EditResult:
         }
         lines += [
             _row("", "heard at", "new pitch", "old energy", "level", ""),
-            *map(_reading_row, rows, rows.values()),
+            *map(_reading_row, rows, rows.values(), strict=True),
         ]
         lines.append(_row("goal", "", ">= 70%", "< 3%", "± 6 dB", ""))
         if self.comparison:

@@ -49,9 +49,9 @@ class Substitution:
         )
         self.wanted = self._levels(new + self.target.rest)
 
-    def attempts(self, method: Method, trim: bool) -> list[Attempt]:
+    def attempts(self, method: Method, trim: bool, plain: Attempt | None = None) -> list[Attempt]:
         """The plain edit, then each trim: the probe's levels move against the decoded audio's errors."""
-        attempts = [self.attempt(method)]
+        attempts = [plain or self.attempt(method)]
         while trim and len(attempts) <= TRIM_ROUNDS and (last := attempts[-1]).error_db > TRIM_WITHIN_DB:
             attempts.append(
                 self.attempt(method, last.gains_db - last.errors_db.clip(-TRIM_STEP_DB, TRIM_STEP_DB))
@@ -62,12 +62,13 @@ class Substitution:
 
     def attempt(self, method: Method, gains_db: np.ndarray | None = None) -> Attempt:
         target = self.target
-        if gains_db is None or not gains_db.any():
-            gains_db = np.zeros(len(self.wanted))
-        else:
+        if gains_db is not None and gains_db.any():
             sound, rest = (self._equalised(part, gains_db) for part in (target.sound, target.rest))
             target = Target(self.codec, sound, rest, target.hertz)
-        audio = self.codec.decode(method(self.source, target), len(target.sound))
+        return self.heard(self.codec.decode(method(self.source, target), len(target.sound)), gains_db)
+
+    def heard(self, audio: np.ndarray, gains_db: np.ndarray | None = None) -> Attempt:
+        gains_db = np.zeros(len(self.wanted)) if gains_db is None else gains_db
         audible = self.wanted > AUDIBLE_SHARE * self.wanted.max()
         errors = 10 * np.log10(self._levels(audio) / self.wanted) * audible
         return Attempt(audio, gains_db, errors, float(np.sqrt(np.average(errors**2, weights=self.wanted))))
