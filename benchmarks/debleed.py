@@ -2,9 +2,13 @@
 
     python benchmarks/debleed.py CORPUS valid|test [--scenes dry room ...] [--takes N]
     python benchmarks/debleed.py CORPUS test --hours 2      time and memory
+    python benchmarks/debleed.py CORPUS valid --scenes together together-moving --network NAME
 
 Each take is a conversation of two, three or four people in turn. Every talker reaches every other
 microphone 12 dB lower, and noise is 45 dB below a guest. The reference is the talker at their own microphone.
+
+--network adds the most that a separator could gain on the outputs: in each half second, the reference picks
+the best of the output, one of the network's tracks, and the output less one.
 """
 
 import argparse
@@ -14,7 +18,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,8 +25,10 @@ import numpy as np
 import soxr
 from scipy import signal
 
-from sonoprism.audio import read_audio, write_audio
+import sonoprism
+from sonoprism.audio import read_audio, resample, write_audio
 from sonoprism.audio.writer import AudioWriter
+from sonoprism.metrics import si_sdr
 
 RATE, LEVEL = 16000, 0.04
 
@@ -61,6 +66,7 @@ SCENES = {
     "short": replace(HOST, seconds=20),
     "together": replace(HOST, together=True, seconds=20),
     "moving": replace(HOST, moving=0.03),
+    "together-moving": replace(HOST, together=True, seconds=20, moving=0.03),
     "no-bleed": replace(HOST, bleed_db=-np.inf),
 }
 
@@ -147,16 +153,21 @@ def on_own_clock(scene, mic, sounds):
     return soxr.resample(sounds.T, RATE, rate * (1 + error)).T if rate != RATE or error else sounds, rate
 
 
-def si_sdr(estimate, reference):
-    target = reference * (estimate @ reference) / (reference @ reference)
-    return min(10 * np.log10(target @ target / (np.sum((estimate - target) ** 2) + 1e-30)), 99)
-
-
 def power_ratio_mask(heard):
     """It is given the microphones on one clock, which `debleed` has to find."""
     *_, spectra = signal.stft(heard, nperseg=1024, noverlap=768)
     powers = np.abs(spectra) ** 2 + 1e-20
     return signal.istft(spectra * powers / powers.sum(0), noverlap=768)[1][:, : heard.shape[1]]
+
+
+def at_best_with(separator, output, reference, rate):
+    from sonoprism.separation.local import fit_gains
+
+    output, reference = (resample(sound, rate, RATE) for sound in (output, reference))
+    tracks = fit_gains(separator.separate(output, RATE, raw=True).sources, output)
+    choices, starts = np.stack([output, *tracks, *(output - tracks)]), np.arange(0, len(output), RATE // 2)
+    best = np.add.reduceat((choices - reference) ** 2, starts, axis=1).argmin(0).repeat(RATE // 2)
+    return si_sdr(np.choose(best[: len(output)], choices), reference)
 
 
 def debleed(paths, folder):
@@ -171,8 +182,8 @@ def debleed(paths, folder):
     return outputs, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def score(studio, scene, take):
-    """(microphones, 3): SI-SDR of the input, of the plain mask, and of the command."""
+def score(studio, scene, take, separator):
+    """(microphones, columns): SI-SDR of the input, the plain mask, the command, and the separator at best."""
     heard, own = studio.record(scene, take)
     files = [
         on_own_clock(scene, mic, np.stack(pair)) for mic, pair in enumerate(zip(heard, own, strict=True))
@@ -182,8 +193,14 @@ def score(studio, scene, take):
         for path, (sounds, rate) in zip(paths, files, strict=True):
             write_audio(path, sounds[0], rate)
         outputs = [read_audio(path)[0][0] for path in debleed(paths, Path(folder))[0]]
-    ours = [si_sdr(output, sounds[1]) for output, (sounds, _) in zip(outputs, files, strict=True)]
-    return np.column_stack([[*map(si_sdr, heard, own)], [*map(si_sdr, power_ratio_mask(heard), own)], ours])
+    rows = []
+    for mic, (masked, output, (sounds, rate)) in enumerate(
+        zip(power_ratio_mask(heard), outputs, files, strict=True)
+    ):
+        rows.append([si_sdr(heard[mic], own[mic]), si_sdr(masked, own[mic]), si_sdr(output, sounds[1])])
+        if separator:
+            rows[-1].append(at_best_with(separator, output, sounds[1], rate))
+    return rows
 
 
 def measure_long(studio, hours):
@@ -196,7 +213,7 @@ def measure_long(studio, hours):
         stream = soxr.ResampleStream(RATE, rate, 1)
         return (stream.resample_chunk(sound.astype(np.float32), n == repeats - 1) for n in range(repeats))
 
-    with tempfile.TemporaryDirectory() as folder, ExitStack():
+    with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{mic}.wav") for mic in range(4)]
         for path, sound, rate in zip(paths, heard, rates, strict=True):
             with AudioWriter(path, 48000, 1) as writer:
@@ -226,14 +243,20 @@ def main():
     parser.add_argument("--scenes", nargs="+", choices=SCENES, default=list(SCENES))
     parser.add_argument("--takes", type=int, default=3)
     parser.add_argument("--hours", type=float)
+    parser.add_argument("--network", metavar="NAME|PATH")
     arguments = parser.parse_args()
     studio = Studio(arguments.corpus, arguments.split)
     if arguments.hours:
         return measure_long(studio, arguments.hours)
-    print("SI-SDR in dB, as mean / worst microphone\n\n| Scene | Input | Power ratio | debleed |")
-    print("| --- " * 4 + "|")
+    separator = arguments.network and sonoprism.Separator.load(arguments.network)
+    columns = ["Scene", "Input", "Power ratio", "debleed", *["With the network, at best"] * bool(separator)]
+    print(
+        f"SI-SDR in dB, as mean / worst microphone\n\n| {' | '.join(columns)} |\n{'| --- ' * len(columns)}|"
+    )
     for name in arguments.scenes:
-        scores = np.concatenate([score(studio, SCENES[name], take) for take in range(arguments.takes)])
+        scores = np.concatenate(
+            [score(studio, SCENES[name], take, separator) for take in range(arguments.takes)]
+        )
         cells = [f"{column.mean():.1f} / {column.min():.1f}" for column in scores.T]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 

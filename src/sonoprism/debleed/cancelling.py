@@ -30,7 +30,7 @@ def bleed_blocks(
     fade, tail = np.linspace(0, 1, FADE, dtype=np.float32), None
     for index, passage in enumerate(with_margins(blocks, -(-samples // count), MARGIN)):
         bleed = np.zeros_like(passage)
-        if paths:
+        if paths and passage.any(1).sum() > 1:
             bleed = _passage_bleed(
                 passage, coupling, paths, lambda done, at=index: reached((at + done) / count)
             )

@@ -18,9 +18,11 @@ from sonoprism.speakers.frames import Energies, Flags, frame_energies
 FRAME = RATE // 10
 SPEECH_RANGE_DB = 20  # below a microphone's loud frames
 ABOVE_NOISE_DB = 6
-LEAST_FRAMES = 3  # that make a talker
+ALIKE_DB = 4  # by which one sound's rise differs between two microphones
+LEAST_FRAMES, ENOUGH_FRAMES = 3, 50  # that make a talker; that measure bleed, however many others are silent
 # There and back again, the bleed between two talkers loses more than this. One talker's loses nothing.
 LEAST_LOOP_DB = 9
+RARE_DB = 6  # how far from the usual ratio a talker who seldom speaks alone is looked for
 SPARE_DB = 4  # of two microphones on one talker, one that is this much quieter holds only bleed
 
 
@@ -42,17 +44,18 @@ def find_coupling(energies: Energies, files: Sequence[int]) -> Coupling:
     decibels = 10 * np.log10(energies + 1e-60)
     floor, loud = np.array([_floor_and_level(row[own]) for row, own in zip(decibels, present, strict=True)]).T
     audible = decibels > (floor + ABOVE_NOISE_DB)[:, None]
-    # A room's echo evens out the ratios, so only frames that rise count.
-    speech = (
-        audible & (decibels > (loud - SPEECH_RANGE_DB)[:, None]) & (np.diff(decibels, prepend=-np.inf) > 0)
-    )
+    rises = np.diff(decibels, prepend=decibels[:, :1])  # an echo evens out the ratios as a sound falls
+    speech = audible & (decibels > (loud - SPEECH_RANGE_DB)[:, None]) & (rises > 0)
     talkers, twins = np.flatnonzero(speech.any(1)).tolist(), []
     lines = np.zeros((len(files), len(files)))  # [i, j]: j is ahead of i while i - j is below this
     for i, j in combinations(talkers, 2):
-        shared = (speech[i] | speech[j]) & audible[i] & audible[j]  # not a knock that only one of them hears
+        # Not a knock, or anything else that only one of them hears.
+        shared = (speech[i] | speech[j]) & audible[i] & audible[j] & (np.abs(rises[i] - rises[j]) < ALIKE_DB)
         lines[i, j] = _line((decibels[i] - decibels[j])[shared], files[i] == files[j])
     while True:
-        ratios = _bleed_ratios(decibels, present, speech, talkers, lines - lines.T)
+        ratios, follows = _bleed_ratios(
+            decibels, rises, present, audible & speech.any(0), talkers, lines - lines.T
+        )
         loops = {pair: ratios[pair] + ratios[pair[::-1]] for pair in combinations(talkers, 2)}
         if not loops or loops[closest := max(loops, key=loops.__getitem__)] < -LEAST_LOOP_DB:
             break
@@ -63,6 +66,12 @@ def find_coupling(energies: Energies, files: Sequence[int]) -> Coupling:
     bleed = 10 ** (ratios / 10)
     for kept, quiet in reversed(twins):  # the one that was kept may have lost to a third
         bleed[quiet] *= bleed[kept] > 0
+    # A talker who is louder at another microphone than at their own may be that one's talker. Unequal gains
+    # are believed only if its other sound comes back as bleed. It could be a computer's, on one input.
+    for loud, quiet in np.argwhere((ratios > 0) & ~follows.T).tolist():
+        if loud in talkers:
+            bleed[loud, quiet] = bleed[quiet, loud] = 0
+            twins.append((loud, quiet))
     return Coupling(bleed.astype(np.float32), twins)
 
 
@@ -81,22 +90,33 @@ def _line(ratios: np.ndarray, one_file: bool) -> float:
         return float(low[best] + high[best]) / 2
     # One group: a talker who says next to nothing, or none. The group is the louder microphone's.
     middle = float(np.median(ratios))
-    return middle if one_file or abs(middle) < SPARE_DB else middle - np.sign(middle) * LEAST_LOOP_DB
+    return middle if one_file or abs(middle) < SPARE_DB else middle - np.sign(middle) * RARE_DB
 
 
 def _bleed_ratios(
-    decibels: np.ndarray, present: Flags, speech: Flags, talkers: list[int], lines: np.ndarray
-) -> np.ndarray:
-    """[i, j] in dB, from the frames in which j's talker is ahead of all the others; -inf if there are none."""
+    decibels: np.ndarray,
+    rises: np.ndarray,
+    present: Flags,
+    speech: Flags,
+    talkers: list[int],
+    lines: np.ndarray,
+) -> tuple[np.ndarray, Flags]:
+    """[i, j] in dB, from the frames in which j's talker is ahead of all the others; -inf if too few.
+
+    And whether i's level rises with j's in those frames.
+    """
     count = len(decibels)
     for _ in range(3):
-        bleed = np.full((count, count), -np.inf)
+        bleed, follows = np.full((count, count), -np.inf), np.zeros((count, count), bool)
         for j in talkers:
             ratios = decibels - decibels[j]
             ahead = speech[j] & (ratios[talkers] <= lines[talkers, j, None] + 1e-6).all(0)
+            onsets = ahead & (rises[j] > 1.5 * ALIKE_DB)
             for i in set(range(count)) - {j}:
-                if len(own := ratios[i, ahead & present[i]]) >= LEAST_FRAMES:
+                own = ratios[i, ahead & present[i]]
+                if len(own) >= np.clip(ahead.sum() / 2, LEAST_FRAMES, ENOUGH_FRAMES):
                     bleed[i, j] = np.percentile(own, 30)  # not the median, as others often talk too
+                    follows[i, j] = (rises[i, onsets] > ALIKE_DB / 2).sum() > onsets.sum() / 2
         both = np.isfinite(bleed) & np.isfinite(bleed.T)
         lines[both] = (bleed[both] - bleed.T[both]) / 2
-    return bleed
+    return bleed, follows

@@ -34,7 +34,7 @@ def echoing(voices: Powers) -> Powers:
 
 
 def leftover(heard: Powers, noise: Powers, echoes: Powers, whole: np.ndarray, present: Flags) -> Powers:
-    """The power of the bleed that is still in `heard`. whole[i, j] is echo j's share in i before cancelling."""
+    """The power of the bleed still in `heard`. whole[i, j] is echo j's share in i before cancelling."""
     above_noise = heard - noise
     bleed = _band_shares(above_noise, echoes, whole, present).repeat(np.diff(BANDS, append=BINS), 0) @ echoes
     # A bin holds far more than its band where the room all but cancels a talker at their own microphone.

@@ -22,7 +22,7 @@ class Paths:
         """`bleed` is the power of this talker at each microphone, over that at their own."""
         self.hearers: Indices = np.flatnonzero(bleed)
         self._ridge = (np.eye(TAPS) / (bleed[self.hearers, None, None] * EXPECTED)).astype(np.float32)
-        # The normal equations, with their right side as a last column: of earlier passages, and with this one.
+        # The normal equations, with the right side as a last column: of earlier passages, and with this one.
         self._earlier = np.zeros((BINS, len(self.hearers), TAPS, TAPS + 1), np.complex64)
         self._sums = self._earlier.copy()
         self._frames: Indices = np.zeros(0, np.intp)

@@ -1,6 +1,7 @@
 """What the tasks that take a recording share: its limit, its progress, and the player of the result."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,13 +40,13 @@ def draw(run: Run, lanes: Sequence[Lane], seconds: float) -> list[np.ndarray]:
 
     def blocks(index: int, lane: Lane) -> Iterator[Audio]:
         done = index * seconds
-        for block in lane.blocks() if lane.file else copied(lane):
+        for block in lane.blocks() if lane.file else copied(index, lane):
             done += block.shape[1] / lane.rate
             run.progress.report("Drawing", done, len(lanes) * seconds)
             yield block
 
-    def copied(lane: Lane) -> Iterator[Audio]:
-        with AudioWriter(run.scratch / "original.wav", lane.rate, lane.channels) as writer:
+    def copied(index: int, lane: Lane) -> Iterator[Audio]:
+        with AudioWriter(_copy(run, index), lane.rate, lane.channels) as writer:
             for block in lane.blocks():
                 writer.write(block)
                 yield block
@@ -55,8 +56,12 @@ def draw(run: Run, lanes: Sequence[Lane], seconds: float) -> list[np.ndarray]:
 
 def playable(run: Run, lanes: Sequence[Lane], powers: Sequence[np.ndarray], seconds: float) -> dict[str, Any]:
     """The player's view of lanes that have been drawn."""
-    sounds = [run.url(lane.file or run.scratch / "original.wav") for lane in lanes]
+    sounds = [run.url(lane.file or _copy(run, index)) for index, lane in enumerate(lanes)]
     return player(lanes, powers, sounds, (0, seconds))
+
+
+def _copy(run: Run, lane: int) -> Path:
+    return run.scratch / (f"lane{lane}.wav" if lane else "original.wav")
 
 
 def _check_length(seconds: float) -> None:
