@@ -20,7 +20,8 @@ import numpy as np
 from typer.testing import CliRunner
 
 from sonoprism.audio import read_audio, write_audio
-from sonoprism.cli import app, codec
+from sonoprism.cli import app
+from sonoprism.cli.codec import edit as command
 from sonoprism.codec.audit.trials import draw_trials
 from sonoprism.codec.geometry.pitch import midi_to_hertz
 from sonoprism.errors import SonoprismError
@@ -130,5 +131,5 @@ if __name__ == "__main__":
     arguments, options = parser.parse_known_args()
     if arguments.task == "notes" and not arguments.folder:
         parser.error("notes needs a folder")
-    with TemporaryDirectory() as scratch, patch.object(codec, "_load", cache(codec._load)):
+    with TemporaryDirectory() as scratch, patch.object(command, "load", cache(command.load)):
         {"tones": tones, "notes": notes}[arguments.task](arguments, options, Path(scratch))
