@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sonoprism.codec.edit.notes import find_notes
 from sonoprism.codec.edit.peaks import find_peaks
-from sonoprism.codec.edit.verdict import Claim, judge, overall
+from sonoprism.codec.edit.verdict import Claim, Neighbour, judge, overall
 from sonoprism.codec.edit.waveform import shift_pitch
 from sonoprism.codec.geometry.pitch import midi_to_hertz, name_pitch, parse_pitch
 
@@ -40,8 +40,9 @@ def test_a_legato_melody_is_cut_into_its_notes(numbers):
         play(220, (0.1, 1, 0.2, 0.5)),
         play(220, (np.exp(-4 * SECONDS), 0.5, 0.3 * np.exp(-4 * SECONDS), 0.2)),
         play(220) + np.random.default_rng(0).normal(0, 0.03, len(SECONDS)),
+        play(220) + play(110, [0.15 + 0.6 * np.exp(-20 * SECONDS)]),
     ],
-    ids=["wide vibrato", "no fundamental", "strong octave", "fading fundamental", "noise"],
+    ids=["wide vibrato", "no fundamental", "strong octave", "fading fundamental", "noise", "ringing body"],
 )
 def test_one_note_is_one_note(audio):
     assert pitches(audio) == pytest.approx([220], rel=0.01)
@@ -52,8 +53,8 @@ def test_a_pitchs_name_reads_back(number):
     assert parse_pitch(name_pitch(midi_to_hertz(number)).split()[0]) == pytest.approx(midi_to_hertz(number))
 
 
-def verdict(before, after, seconds=(0, 2), ratio=1.25):
-    claim = Claim(0, np.array(seconds), np.array([200, 200]), ratio, harmonic=True)
+def verdict(before, after, seconds=(0, 2), ratio=1.25, others=()):
+    claim = Claim(0, np.array(seconds), np.array([200, 200]), ratio, harmonic=True, others=others)
     return overall(judge(before[None], after[None], RATE, [claim], (200, 0, np.inf)))
 
 
@@ -89,6 +90,13 @@ OLD, NEW = play(200), play(250)
 )
 def test_only_a_note_that_has_moved_has_worked(after, outcome):
     assert verdict(OLD, after) == outcome
+
+
+@pytest.mark.parametrize(
+    ("hertz", "after", "outcome"), [(250, NEW, "worked"), (200, NEW + 0.25 * OLD, "partial")]
+)
+def test_a_brief_neighbour_hides_its_harmonics_only_while_it_sounds(hertz, after, outcome):
+    assert verdict(OLD, after, others=(Neighbour(hertz, 0, 0.15),)) == outcome
 
 
 def test_what_the_edit_passed_over_is_judged_too():

@@ -19,7 +19,7 @@ from sonoprism.codec.edit.peaks import find_peaks
 from sonoprism.codec.edit.rendering import Renderer, Span
 from sonoprism.codec.edit.result import EditResult
 from sonoprism.codec.edit.transposing import Move
-from sonoprism.codec.edit.verdict import Claim, Reading, judge
+from sonoprism.codec.edit.verdict import Claim, Neighbour, Reading, judge
 from sonoprism.codec.edit.waveform import shift_pitch
 from sonoprism.codec.geometry.pitch import parse_pitch
 from sonoprism.errors import AudioError, SonoprismError
@@ -149,7 +149,11 @@ def _claim(move: Move, channel: int, seconds: float, offset: float = 0.0) -> Cla
     """For audio that lasts `seconds` from `offset`."""
     times = move.note.seconds
     inside = (max(move.start, offset) <= times) & (times <= min(move.end, offset + seconds))
-    others = tuple(other.pitch for other in move.others if other.overlap(move.note) > SHORTEST_FRAMES)
+    others = tuple(
+        Neighbour(other.pitch, *(other.seconds[[0, -1]] - offset))
+        for other in move.others
+        if other.overlap(move.note) > SHORTEST_FRAMES
+    )
     return Claim(channel, times[inside] - offset, move.note.hertz[inside], move.ratio, move.harmonic, others)
 
 

@@ -23,6 +23,8 @@ STEP_CENTS, FALL_CENTS = 65, 250
 ONSET_SHARE = 0.15  # of a note's energy is new, or gone, where another takes over
 FAINTEST_DB = -45.0  # under the recording's loudest note
 RESONANCE = 0.1  # of the peak level of the note above it
+FAINT_FUNDAMENTAL = 0.01  # times n squared, of the energy of a note n times as high
+ODD_SHARE = 0.003  # of the even harmonics' energy: the least on the 3rd, 5th... that vouches for a pitch
 LEAD_FRAMES, TAIL_FRAMES = 3, 15  # added to a note where no other sounds
 
 
@@ -101,7 +103,8 @@ def find_notes(peaks: Peaks) -> list[Note]:
             heard[:, frames, voice] = hertz, level, numbers.max(1)
             amplitude[frames] *= numbers == 0
     pieces = [piece for track in _link(*heard) for piece in _split_at_steps(track)]
-    return _widen(_without_resonances(_audible(_merge(pieces, peaks))))
+    notes = [_at_heard_pitch(note, peaks) for note in _audible(_merge(pieces, peaks))]
+    return _widen(_without_resonances(notes))
 
 
 def find_tones(peaks: Peaks, around_hz: float | None = None) -> list[Note]:
@@ -203,8 +206,8 @@ def _joined(one: Note, other: Note, peaks: Peaks) -> Note | None:
         within = FALL_CENTS
     if abs(cents(high.pitch, number * low.pitch)) > within:
         return None
-    if weak is low and number > 1 and not fragment and low.energy < high.energy * number**2 / 100:
-        return None  # too faint to be heard as the fundamental
+    if weak is low and number > 1 and not fragment and _too_faint(low.energy, high.energy, number):
+        return None
     first, end = early.first, max(one.end, other.end)
     if fragment:
         lower = strong is low or number == 1
@@ -212,6 +215,22 @@ def _joined(one: Note, other: Note, peaks: Peaks) -> Note | None:
     if together or number == 1 or not _changes_hands(peaks, low.pitch, late.first):
         return _union(low, high, number, first, end)
     return None
+
+
+def _too_faint(lower: float, higher: float, number: int) -> bool:
+    """Whether a sound of energy `lower` goes unheard as the fundamental of one `number` times as high."""
+    return lower < higher * number**2 * FAINT_FUNDAMENTAL
+
+
+def _at_heard_pitch(note: Note, peaks: Peaks) -> Note:
+    """A body that rings an octave under a string passes for its fundamental, but brings no odd harmonics."""
+    frames = slice(note.first, note.end)
+    numbers, power = _numbers(peaks.hertz[frames], note.hertz[:, None]), peaks.amplitude[frames] ** 2
+    energy = np.bincount(numbers.astype(int).ravel(), power.ravel(), 2)  # by harmonic
+    even, odd = energy[2::2].sum(), energy[3::2].sum()
+    if odd > ODD_SHARE * even or not _too_faint(energy[1], even, 2):
+        return note
+    return Note(note.first, 2 * note.hertz, note.level, max(1, note.harmonics // 2))
 
 
 def _is_scoop_or_fall(weak: Note, strong: Note) -> bool:

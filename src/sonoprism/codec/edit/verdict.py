@@ -34,6 +34,18 @@ Outcome = Literal["worked", "partial", "failed"]
 
 
 @dataclass(frozen=True)
+class Neighbour:
+    """A sound that stays, and overlaps one that moves."""
+
+    hertz: float
+    start: float  # seconds
+    end: float
+
+    def sounds_at(self, seconds: np.ndarray) -> np.ndarray:
+        return (self.start <= seconds) & (seconds <= self.end)
+
+
+@dataclass(frozen=True)
 class Claim:
     """That the sound at `hertz` moved by `ratio`. It says where to look, and nothing of what is found."""
 
@@ -42,7 +54,7 @@ class Claim:
     hertz: np.ndarray
     ratio: float
     harmonic: bool
-    others: tuple[float, ...] = ()  # pitches that sound with it and stay
+    others: tuple[Neighbour, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -202,11 +214,14 @@ def _read(old: np.ndarray, new: np.ndarray, heard: np.ndarray, claim: Claim, tra
     )
     # A tracker follows one voice. It can't be asked for a note in a chord, or for one partial of a note.
     (whole, alone, _, rest), (_, left, arrived, kept) = was.sum(0), now.sum(0)
-    follows = tracked.sum() > audible.sum() / 2 and (
-        rest < whole / 10 or (claim.harmonic and not claim.others)
-    )
-    follows = follows and tracker.lowest < pitch.min() * claim.ratio < tracker.highest / 1.1
-    loudness = was[tracked, 0] ** 0.3
+    followed = tracked.copy()
+    if rest >= whole / 10:
+        followed &= claim.harmonic
+        for other in claim.others:
+            followed &= ~other.sounds_at(steps * STEP_SECONDS)
+    in_range = tracker.lowest < pitch.min() * claim.ratio < tracker.highest / 1.1
+    follows = in_range and followed.sum() > audible.sum() / 2
+    loudness = was[:, 0] ** 0.3
     voiced = heard_now[audible & (heard_now > 0)]
     measurable = alone > whole / 100
     return Reading(
@@ -215,8 +230,8 @@ def _read(old: np.ndarray, new: np.ndarray, heard: np.ndarray, claim: Claim, tra
         end_seconds=round(float(steps[-1] * STEP_SECONDS), 2),
         measured_hz=float(np.average(pitch, weights=was[:, 0] + TINY)),
         heard_hz=float(np.median(voiced)) if follows and len(voiced) else None,
-        heard_new=float(np.average(at_new[tracked], weights=loudness)) if follows else None,
-        heard_old=float(np.average(at_old[tracked], weights=loudness))
+        heard_new=float(np.average(at_new, weights=loudness * followed)) if follows else None,
+        heard_old=float(np.average(at_old, weights=loudness * tracked))
         if tracked.sum() > audible.sum() / 4 and within > 20
         else None,
         old_energy=float(left / (left + arrived + TINY)) if measurable else None,
@@ -235,7 +250,8 @@ def _energies(
     old: np.ndarray, new: np.ndarray, steps: np.ndarray, pitch: np.ndarray, claim: Claim
 ) -> np.ndarray:
     """(2, steps, 4), for both sounds: on the old harmonics, on those of them that are clear of the new ones,
-    on the new harmonics, and elsewhere. A harmonic that another note shares counts for neither pitch."""
+    on the new harmonics, and elsewhere. A harmonic that another note shares counts for neither pitch,
+    while that note sounds."""
     # The window is long enough to part the two fundamentals, and sees nothing outside the note.
     step, gap_hz = round(RATE * STEP_SECONDS), float(np.median(pitch)) * abs(claim.ratio - 1)
     size = fft.next_fast_len(round(RATE * np.clip(4.5 / max(gap_hz, 1), 0.1, 0.5)), real=True)
@@ -257,7 +273,8 @@ def _energies(
         )
         shared = np.zeros(reach.shape, bool)
         for other in claim.others:
-            shared |= _distance(hertz, other, claim.harmonic) < reach
+            during = other.sounds_at(steps[rows] * STEP_SECONDS)
+            shared[during] |= _distance(hertz, other.hertz, claim.harmonic) < reach[during]
         on_old, on_new = (here < reach) & ~shared, (there < reach) & ~shared
         clear = on_old & (there > 1.5 * reach)
         masks = np.stack([on_old, clear, on_new, (here >= reach) & (there >= reach)], -1).astype(np.float32)
