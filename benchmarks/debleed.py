@@ -44,6 +44,7 @@ class Scene:
     seconds: float = 60
     together: bool = False  # everyone talks all the time
     moving: float = 0  # metres that talkers sway by
+    knocks: int = 0  # on each microphone, as loud as its talker, and heard by no other
     apart: float = 0  # seconds between the first recorder's start and the others'
     ppm: float = 0
     rates: tuple[int, ...] = (RATE,)
@@ -65,6 +66,7 @@ SCENES = {
     "all": replace(HOST, gains_db=12, apart=180, ppm=100, rates=(48000, 44100, 16000, 22050)),
     "short": replace(HOST, seconds=20),
     "together": replace(HOST, together=True, seconds=20),
+    "knocks": replace(HOST, knocks=10),
     "moving": replace(HOST, moving=0.03),
     "together-moving": replace(HOST, together=True, seconds=20, moving=0.03),
     "no-bleed": replace(HOST, bleed_db=-np.inf),
@@ -125,6 +127,8 @@ class Studio:
             else:
                 sway = swayed(sound, scene.moving, random) if scene.moving else sound
                 heard[mic] += 10 ** (scene.bleed_db / 20) * sway
+        if scene.knocks:
+            own += [knocks(scene.knocks, len(sound), np.abs(sound).max(), random) for sound in own]
         noises = map(self.tools["read"], random.choice(self.noises, people, replace=False))
         noises = [np.resize(noise, own.shape[1]) for noise in noises]
         noises = LEVEL * 10 ** (scene.noise_db / 20) * np.array(noises)
@@ -132,6 +136,14 @@ class Studio:
         if scene.bleed_db == -np.inf:  # then the right output is the input
             own, noises = own + noises, 0
         return gains * (heard + own + noises), gains * own
+
+
+def knocks(count, samples, peak, random):
+    """Dull thumps of 50 ms, as through a stand."""
+    sound, decay = np.zeros(samples), np.geomspace(1, 0.01, RATE // 20)
+    for start in random.randint(0, samples - len(decay), count):
+        sound[start : start + len(decay)] = decay * signal.lfilter([1], [1, -0.9], random.randn(len(decay)))
+    return sound * peak / np.abs(sound).max()
 
 
 def swayed(sound, metres, random):
@@ -203,18 +215,18 @@ def score(studio, scene, take, separator):
     return rows
 
 
-def measure_long(studio, hours):
-    """Four microphones at 48 kHz, on four clocks. They repeat 100 s of talk."""
-    heard, own = studio.record(replace(HOST, seconds=100), 2)
+def measure_long(studio, hours, people):
+    """Microphones at 48 kHz, each on its own clock. They repeat 100 s of talk."""
+    heard, own = studio.record(replace(HOST, seconds=100), people - 2)
     heard, repeats = heard.astype(np.float32), round(36 * hours)
-    rates = [48000 * (1 + ppm * 1e-6) for ppm in (0, 100, 37, 80)]
+    rates = [48000 * (1 + ppm * 1e-6) for ppm in (0, 100, 37, 80)[:people]]
 
     def blocks(sound, rate):
         stream = soxr.ResampleStream(RATE, rate, 1)
         return (stream.resample_chunk(sound.astype(np.float32), n == repeats - 1) for n in range(repeats))
 
     with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, f"{mic}.wav") for mic in range(4)]
+        paths = [Path(folder, f"{mic}.wav") for mic in range(people)]
         for path, sound, rate in zip(paths, heard, rates, strict=True):
             with AudioWriter(path, 48000, 1) as writer:
                 for block in blocks(sound, rate):
@@ -243,11 +255,12 @@ def main():
     parser.add_argument("--scenes", nargs="+", choices=SCENES, default=list(SCENES))
     parser.add_argument("--takes", type=int, default=3)
     parser.add_argument("--hours", type=float)
+    parser.add_argument("--people", type=int, choices=[2, 3, 4], default=4, help="with --hours")
     parser.add_argument("--network", metavar="NAME|PATH")
     arguments = parser.parse_args()
     studio = Studio(arguments.corpus, arguments.split)
     if arguments.hours:
-        return measure_long(studio, arguments.hours)
+        return measure_long(studio, arguments.hours, arguments.people)
     separator = arguments.network and sonoprism.Separator.load(arguments.network)
     columns = ["Scene", "Input", "Power ratio", "debleed", *["With the network, at best"] * bool(separator)]
     print(

@@ -148,6 +148,17 @@ def test_a_guest_who_never_speaks_takes_nothing_from_a_host_who_knocks():
     assert result.notices == ["channel 2 seems to have no talker of its own"]
 
 
+def test_a_knock_on_one_microphone_is_not_put_into_another():
+    own = voices()[:2]
+    heard, quiet = microphones(own, echo=0.3), np.convolve(own.any(0)[::100], np.ones(160), "valid").argmin()
+    at = 100 * quiet + RATE // 2
+    heard[1, at : at + 400] += 0.2 * np.random.default_rng(0).standard_normal(400)
+    host, guest = debleed(heard, RATE)[0].audio
+    near = slice(at - RATE // 10, at + RATE // 4)
+    assert host[near].std() < 2 * heard[0, near].std() and snr(guest[near], heard[1, near]) > 30
+    assert snr(host, own[0]) > 22
+
+
 def test_sound_that_is_on_one_input_alone_does_not_cost_its_talker():
     heard = microphones(voices()[:2] * [[1], [0]], echo=0.3)
     heard[0] += voices()[2] / 2

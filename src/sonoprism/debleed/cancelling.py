@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
+from scipy import ndimage
 
 from sonoprism.audio import Audio
 from sonoprism.debleed.coupling import Coupling
@@ -18,6 +19,8 @@ MOST_SAMPLES = 4 * PASSAGE  # over all the microphones, which bounds the memory
 MOST_ROUNDS, SETTLED_DB = 6, 1.0  # rounds end when none takes a microphone down by more
 FIRST_MARGIN, LATER_MARGIN, LAST_MARGIN = 2, 4, 8  # a wide one costs the guess of a voice its weak sounds
 MUTED = 0.01  # of the bleed that is due: a microphone that hears less is off, or behind a gate
+ASSUMED = 0.1  # of the bleed that is due, as the least that a microphone heard
+ADDED_DB, ADDED_BINS = 3, 33  # a rise that cancelling can't have caused by chance, over so many bins
 FAINT = 1e-4  # of a voice's loudest frame, below which its bleed is not worth a filter
 
 
@@ -56,7 +59,8 @@ def _passage_bleed(
     for round in range(MOST_ROUNDS):
         reached(round / MOST_ROUNDS)
         # The most likely filters, if what is left is Gaussian: a microphone's pauses count for most.
-        weights = steady / (across_bins(sharp, 9) + noise)
+        # A knock that one microphone alone hears would count for more still, so at first bleed is assumed.
+        weights = steady / (across_bins(sharp, 9) + noise + (0 if round else ASSUMED * bleed))
         voices = present * gains * cleaned
         own = power(voices)
         level = own.sum(0)
@@ -68,6 +72,9 @@ def _passage_bleed(
         before, powers = powers, across_bins(sharp := power(cleaned), 3)
         fall = 10 * (steady * np.log10((before[::8] + noise[::8]) / (powers[::8] + noise[::8]))).mean((0, 2))
         last = round == MOST_ROUNDS - 1 or (round > 0 and fall.max() < SETTLED_DB)
+        if last:
+            np.copyto(cleaned, heard, where=_added_to(power(heard), sharp, noise))
+            powers = across_bins(power(cleaned), 3)
         noise, echoes = noise_floor(powers, steady), echoing(own)
         bleed = leftover(powers, noise, echoes, whole, steady)
         gains = own_share(powers, noise, bleed, whole @ echoes.sum(0), LAST_MARGIN if last else LATER_MARGIN)
@@ -76,6 +83,13 @@ def _passage_bleed(
     for path in paths.values():
         path.end_passage()
     return synthesise(present * (heard - gains * cleaned))[:, : audio.shape[1]]
+
+
+def _added_to(before: Powers, after: Powers, noise: Powers) -> Flags:
+    """Where cancelling put sound in: it took out the bleed of a knock that never crossed the room."""
+    return (
+        ndimage.uniform_filter1d(np.log10((after + noise) / (before + noise)), ADDED_BINS, 0) > ADDED_DB / 10
+    )
 
 
 def _present(level: Powers, coupling: Coupling) -> Flags:

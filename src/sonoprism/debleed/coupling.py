@@ -113,10 +113,15 @@ def _bleed_ratios(
             ahead = speech[j] & (ratios[talkers] <= lines[talkers, j, None] + 1e-6).all(0)
             onsets = ahead & (rises[j] > 1.5 * ALIKE_DB)
             for i in set(range(count)) - {j}:
-                own = ratios[i, ahead & present[i]]
-                if len(own) >= np.clip(ahead.sum() / 2, LEAST_FRAMES, ENOUGH_FRAMES):
-                    bleed[i, j] = np.percentile(own, 30)  # not the median, as others often talk too
-                    follows[i, j] = (rises[i, onsets] > ALIKE_DB / 2).sum() > onsets.sum() / 2
+                frames = ahead & present[i]
+                if frames.sum() < np.clip(ahead.sum() / 2, LEAST_FRAMES, ENOUGH_FRAMES):
+                    continue
+                follows[i, j] = (rises[i, onsets] > ALIKE_DB / 2).sum() > onsets.sum() / 2
+                if follows[i, j]:  # then a rise that it misses is a knock, which says nothing of the voice
+                    heard = frames & (rises[j] - rises[i] < ALIKE_DB)
+                    frames = heard if heard.sum() >= LEAST_FRAMES else frames
+                # Not the median, as others often talk too.
+                bleed[i, j] = np.percentile(ratios[i, frames], 30)
         both = np.isfinite(bleed) & np.isfinite(bleed.T)
         lines[both] = (bleed[both] - bleed.T[both]) / 2
     return bleed, follows
