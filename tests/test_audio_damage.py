@@ -319,6 +319,36 @@ def test_tags_round_a_whole_file_are_not_damage(whole, tmp_path, name):
     assert np.array_equal(heard, audio) and not notices
 
 
+def test_a_tag_in_front_hides_no_crash_cut_or_join(tmp_path):
+    path, tag = tmp_path / "a", id3(PICTURE)
+    make(path, "PCM_16/WAV", 16000)
+    audio, data = read(path)[0], path.read_bytes()
+    path.write_bytes(tag + data[:40] + struct.pack("<I", 32000) + data[44:])
+    heard, (notice,) = read(path)
+    assert np.array_equal(heard, audio) and "says 1.0 s" in notice
+    path.write_bytes(tag + data[: len(data) // 2])
+    with pytest.raises(AudioError, match=r"--duration 1\.5"):
+        read(path)
+    for codec in "PCM_16/WAV", "PCM_16/FLAC", "VORBIS/OGG":
+        make(path, codec, 16000)
+        audio = read(path)[0]
+        path.write_bytes(tag + 2 * path.read_bytes())
+        heard, notices = read(path)
+        assert np.array_equal(heard, np.tile(audio, 2)) and not notices
+
+
+def test_a_hole_in_raw_aac_is_estimated_from_its_bytes(tmp_path):
+    make(path := tmp_path / "a.aac", "aac", 48000, SECONDS)
+    audio, data = read(path)[0], path.read_bytes()
+    heard, (notice,) = read(zeroed(path, (0.5, len(data) // 7)))
+    ((start, end),) = spans(notice)
+    assert end - start == pytest.approx(1, abs=0.1)
+    assert heard.shape[1] == pytest.approx(audio.shape[1], abs=0.1 * 48000)
+    path.write_bytes(2 * (id3(bytes(100)) + data))  # as a broadcast's segments are joined
+    heard, notices = read(path)
+    assert heard.shape[1] == 2 * audio.shape[1] and not notices
+
+
 def test_a_file_with_no_sound_left_is_refused(whole):
     path = whole["a.m4a"][0]
     data = path.read_bytes()

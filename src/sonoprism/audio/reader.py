@@ -18,6 +18,7 @@ from sonoprism.audio.decoding.decoder import Damage, Decoder, format_of, origin_
 from sonoprism.audio.decoding.flac import flac_parts
 from sonoprism.audio.decoding.ogg import ogg_parts
 from sonoprism.audio.decoding.parts import Part, PartReader, read_at
+from sonoprism.audio.decoding.tags import skip_tags
 from sonoprism.audio.decoding.timed import timed_frames
 from sonoprism.audio.decoding.timeline import Piece, Timeline, pieces
 from sonoprism.audio.decoding.untimed import UNTIMED, is_junk, measure_holes, untimed_frames
@@ -214,8 +215,9 @@ class AudioFile:
 
 def _find_parts(file: BinaryIO, size: int) -> list[Part]:
     finders = dict.fromkeys(CHUNKINGS, chunked_parts) | {b"OggS": ogg_parts, b"fLaC": flac_parts}
-    find = finders.get(read_at(file, 0, 4))
-    return find(file, size) if find else [Part(0, size)]
+    start = skip_tags(file, 0)  # some taggers put ID3 in front of any format
+    find = finders.get(read_at(file, start, 4))
+    return find(file, start, size) if find else [Part(0, size)]
 
 
 def default_stream(container: InputContainer) -> int:

@@ -56,8 +56,8 @@ CHUNKINGS = {
 }
 
 
-def chunked_parts(file: BinaryIO, size: int) -> list[Part]:
-    parts = [_part(file, 0, size)]
+def chunked_parts(file: BinaryIO, start: int, size: int) -> list[Part]:
+    parts = [_part(file, start, size)]
     while _starts_a_file(file, parts[-1].end):
         parts.append(_part(file, parts[-1].end, size))
     return parts

@@ -9,6 +9,6 @@ from sonoprism.audio.decoding.parts import Part, find_all, read_at
 MARKER, STREAMINFO = b"fLaC", (b"\0\0\0\x22", b"\x80\0\0\x22")
 
 
-def flac_parts(file: BinaryIO, size: int) -> list[Part]:
-    joins = [at for at in find_all(file, size, MARKER) if at and read_at(file, at + 4, 4) in STREAMINFO]
-    return [Part(start, end) for start, end in pairwise([0, *joins, size])]
+def flac_parts(file: BinaryIO, start: int, size: int) -> list[Part]:
+    joins = [at for at in find_all(file, start + 1, size, MARKER) if read_at(file, at + 4, 4) in STREAMINFO]
+    return [Part(*span) for span in pairwise([start, *joins, size])]

@@ -50,10 +50,10 @@ class Pages:
         return read_at(self._file, self._part.start + offset, size)
 
 
-def ogg_parts(file: BinaryIO, size: int) -> list[Part]:
+def ogg_parts(file: BinaryIO, first: int, size: int) -> list[Part]:
     """One for each link, because FFmpeg stops at a link whose rate, channels or codec differ."""
-    starts, group_end = [0], 0
-    for offset in find_all(file, size, FIRST_PAGE):
+    starts, group_end = [first], first
+    for offset in find_all(file, first, size, FIRST_PAGE):
         if offset != group_end:  # the streams of one link, as sound and picture, begin together
             starts.append(offset)
         group_end = offset + _page_length(read_at(file, offset, PAGE_HEADER + 255))

@@ -55,8 +55,8 @@ def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
     return file.read(size)
 
 
-def find_all(file: BinaryIO, size: int, marker: bytes) -> Iterator[int]:
-    for offset in range(0, size, SEARCH_BYTES):
+def find_all(file: BinaryIO, start: int, end: int, marker: bytes) -> Iterator[int]:
+    for offset in range(start, end, SEARCH_BYTES):
         data, found = read_at(file, offset, SEARCH_BYTES + len(marker) - 1), -1
         while (found := data.find(marker, found + 1)) >= 0:
             yield offset + found

@@ -1,4 +1,4 @@
-"""The tags that programs put after or between sound, whatever its format."""
+"""The tags that programs put before, after or between sound, whatever its format."""
 
 from typing import BinaryIO
 
@@ -18,3 +18,9 @@ def tag_length(file: BinaryIO, offset: int) -> int:
     if head.startswith(b"APETAGEX"):
         return APE_HEADER + int.from_bytes(head[12:16], "little")
     return 0
+
+
+def skip_tags(file: BinaryIO, offset: int) -> int:
+    while length := tag_length(file, offset):
+        offset += length
+    return offset

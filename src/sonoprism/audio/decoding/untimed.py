@@ -8,7 +8,8 @@ import av
 
 from sonoprism.audio.decoding.decoder import LENGTH_SLACK, Damage, Decoder, end_of
 from sonoprism.audio.decoding.mp3 import ZeroedFrames
-from sonoprism.audio.decoding.tags import tag_length
+from sonoprism.audio.decoding.parts import find_all, read_at
+from sonoprism.audio.decoding.tags import skip_tags
 
 UNTIMED = {"mp3", "aac", "ac3", "eac3"}
 
@@ -75,9 +76,13 @@ def _spans(decoder: Decoder) -> Iterator[Kept | Hole]:
     zeroed = ZeroedFrames(decoder.file) if decoder.codec.name == "mp3float" else None
     unit = float(decoder.stream.time_base)
     held: Kept | None = None
+    skipped = 0
     for packet, frames in decoder.attempts():
         if not packet.size or (start := packet.pos) is None:
             continue  # these codecs hold no sound back for the end
+        if decoder.format == "aac":  # its offsets leave out the bytes that FFmpeg skipped
+            start = _true_offset(decoder, packet, start + skipped)
+            skipped = start - packet.pos
         if frames is None or is_junk(packet):
             decoder.codec.flush_buffers()  # an MP3 frame draws on the bytes of those before it
             continue
@@ -104,6 +109,13 @@ def _spans(decoder: Decoder) -> Iterator[Kept | Hole]:
 
 
 def _skip_tags(decoder: Decoder, offset: int) -> int:
-    while length := tag_length(decoder.file, decoder.part.start + offset):
-        offset += length
-    return offset
+    return skip_tags(decoder.file, decoder.part.start + offset) - decoder.part.start
+
+
+def _true_offset(decoder: Decoder, packet: av.Packet, earliest: int) -> int:
+    """Where a packet's bytes are in the part."""
+    data, part = bytes(packet), decoder.part
+    if read_at(decoder.file, part.start + earliest, len(data)) == data:
+        return earliest
+    found = find_all(decoder.file, part.start + earliest, part.end, data)
+    return next(found, part.start + earliest) - part.start
