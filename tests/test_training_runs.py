@@ -159,6 +159,15 @@ def test_a_run_that_ran_out_of_memory_starts_again_with_a_smaller_batch(monkeypa
     assert step() == 1 and load_recipe("run/recipe.yaml").batch == 1
 
 
+def test_training_on_a_cpu_leaves_an_unusable_gpu_alone(monkeypatch):
+    def busy(*_):
+        raise RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable")
+
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+    monkeypatch.setattr(torch.accelerator, "current_stream", busy)
+    assert train(task(), Path("run")).is_file()
+
+
 def test_a_repeated_key_is_refused_at_any_depth():
     for text, message in [
         ("mixing: {noise: 1}\nsteps: 1\nmixing: {room: 1}", "'mixing' is given twice, on lines 1 and 3"),

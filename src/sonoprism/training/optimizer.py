@@ -51,6 +51,11 @@ class Muon(torch.optim.Optimizer):
             torch._foreach_add_(parameters, updates.reshape(-1, *parameters[0].shape).unbind())
 
 
+class AdamW(torch.optim.AdamW):
+    def _accelerator_graph_capture_health_check(self) -> None:
+        """Torch's own wakes the GPU even to train on a CPU, and fails if it is busy. No step is captured."""
+
+
 def build_optimizers(objective: nn.Module, recipe: Recipe, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
     settings = recipe.optimizer
     matrices, rest = list[nn.Parameter](), list[nn.Parameter]()
@@ -58,7 +63,7 @@ def build_optimizers(objective: nn.Module, recipe: Recipe, dtype: torch.dtype) -
         is_matrix = ".blocks." in name and parameter.ndim > 1 and parameter.shape[1] > 1
         (matrices if is_matrix and settings.muon_rate else rest).append(parameter)
     optimizers: list[torch.optim.Optimizer] = [
-        torch.optim.AdamW(rest, settings.rate, weight_decay=settings.weight_decay, fused=True)
+        AdamW(rest, settings.rate, weight_decay=settings.weight_decay, fused=True)
     ]
     if settings.muon_rate:
         ranged = torch.float32 if dtype == torch.float16 else dtype  # small gradients would vanish in fp16
