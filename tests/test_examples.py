@@ -114,4 +114,4 @@ def test_the_snippets_of_the_python_reference_run(tmp_path, monkeypatch):
         (tmp_path / name).symlink_to(EXAMPLES.parent / name)
     monkeypatch.chdir(tmp_path)
     exec("\n".join(snippets), names := {})
-    assert names["edit"].outcome == "worked" and (tmp_path / "tracks" / "two_voices.rttm").is_file()
+    assert names["edit"].outcome == "worked" and (tmp_path / "tracks" / "talk.rttm").is_file()
