@@ -139,16 +139,20 @@ def pipe_delays(audio, rate, model):
 
 
 def memory(arguments, folder):
-    """The peak of the whole process, so run it alone."""
+    """Resident memory. A peak would hide the second model's growth under the first's."""
     audio = speech_at(RATE, 1)
+    repeats = max(round(arguments.minutes * 15 * RATE / audio.shape[1]), 1)
     for kind in Enhancer, Separator:
-        live, peaks = kind.load(arguments.model).live(RATE), []
+        live, sizes = kind.load(arguments.model).live(RATE), []
         for _ in range(4):
-            for _ in range(round(arguments.minutes * 15 * RATE / audio.shape[1])):
+            before = time.process_time()
+            for _ in range(repeats):
                 for block in blocks_of(audio, RATE):
                     live.push(block)
-            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
-        print(f"  {kind.__name__}: peak MB after each quarter of {arguments.minutes:g} minutes: {peaks}")
+            sizes.append(int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() >> 20)
+        print(f"  {kind.__name__}: MB after each quarter of {arguments.minutes:g} minutes: {sizes}")
+        share = (time.process_time() - before) / (repeats * audio.shape[1] / RATE)
+        print(f"  {kind.__name__}: {share:.0%} of a core in the last quarter")
 
 
 def main():
@@ -159,7 +163,7 @@ def main():
     parser.add_argument("--model", help="for every part that runs; each takes its own default otherwise")
     parser.add_argument("--split", choices=["valid", "test"], default="test")
     parser.add_argument("--mixtures", type=int, default=60)
-    parser.add_argument("--conversations", type=int, default=32, help="three in eight are of two people")
+    parser.add_argument("--conversations", type=int, default=48, help="three in eight are of two people")
     parser.add_argument("--people", type=int, nargs="+", default=[2], help="above 2, the number is given")
     parser.add_argument("--minutes", type=float, default=60, help="of sound, for memory")
     arguments = parser.parse_args()
