@@ -14,6 +14,7 @@ from torch import nn
 
 from sonoprism import errors
 from sonoprism.codec import Codec, Layer, load_codec
+from sonoprism.codec.adapters import products
 from sonoprism.codec.adapters.cores import on_cores
 from sonoprism.codec.audit.probing import Probe
 from sonoprism.codec.geometry.presets import PRESETS
@@ -206,6 +207,17 @@ def test_bandwidth_chooses_the_codebooks(name, bandwidth, codebooks):
     for wrong in (0.01, 1000, np.nan):
         with pytest.raises(ModelError, match="bandwidth is from"):
             load_codec(model, bandwidth=wrong)
+
+
+@pytest.mark.parametrize("onednn", sorted({False, products.HAS_ONEDNN}))
+def test_fixed_linear_layers_give_torchs_products(onednn, monkeypatch):
+    monkeypatch.setattr(products, "HAS_ONEDNN", onednn)
+    model = nn.Sequential(nn.Linear(7, 33), nn.Sequential(nn.Linear(33, 1, bias=False)))
+    rows = torch.linspace(-1, 1, 3 * 7 * 5).view(3, 7, 5).transpose(1, 2)
+    expected = model(rows)
+    products.fix_linears(model)
+    assert not list(model.parameters())
+    torch.testing.assert_close(model(rows), expected)
 
 
 @pytest.fixture(scope="module")

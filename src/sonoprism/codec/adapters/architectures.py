@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from sonoprism.codec.adapters.products import fix_linears
 from sonoprism.codec.adapters.seanet import Seanet
 from sonoprism.codec.adapters.wrapper import Codec
 from sonoprism.codec.geometry.presets import MIMI_NOTE
@@ -91,6 +92,9 @@ def _mimi(model: Any, options: Options) -> Codec:
     )
     quick = options.frozen and Seanet.fits(front.config) and Seanet.fits(back.config)
     to_audio = Seanet(back.decoder_seanet) if quick else back.decoder_seanet
+    if quick:
+        fix_linears(front.encoder_transformer)
+        fix_linears(back.decoder_transformer)
 
     def attend(transformer: nn.Module, latent: Tensor) -> Tensor:
         return transformer(latent.transpose(1, 2)).last_hidden_state.transpose(1, 2)
