@@ -39,7 +39,7 @@ STFT = stft_codec(8000, 512, 160)
 @pytest.fixture(autouse=True)
 def plots_only_where_they_are_tested(request, monkeypatch):
     """Drawing them takes most of a small audit's time."""
-    if not re.search("page|plots|version_1", request.node.name):
+    if not re.search("page|plots|open_whole", request.node.name):
         monkeypatch.setattr(pages, "_drawn", lambda painters: ())
 
 
@@ -129,6 +129,7 @@ def test_an_encoder_that_hardly_downsamples_is_refused():
         audit_codec(Codec(nn.Conv1d(1, 2, 4, 2), 8000))
 
 
+@pytest.mark.slow
 def test_the_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sonoprism.codec.audit.running.QUICK", replace(TINY, signals_per_rate=0))
     monkeypatch.setattr(sys, "argv", [str(EXAMPLE), str(tmp_path)])
@@ -208,10 +209,16 @@ def test_a_lobe_under_the_bound_is_explained(small_audit):
     assert "go by all the lobes" not in small_audit.conclusion["What it blurs"]
 
 
-def test_an_audit_of_version_1_opens_and_gains_its_intervals():
-    audit = Audit.load(Path(__file__).parent / "data" / "codec_audit_1")
+def test_an_audit_and_a_bank_from_before_intervals_open_whole(tmp_path):
+    folder = Path(__file__).parent / "data" / "codec_audit_1"
+    audit, stored = Audit.load(folder), json.loads((folder / "audit.json").read_text())
+    audit.save(tmp_path)
+    assert stored.items() <= Audit.load(tmp_path).data.items()
+    latent = np.random.default_rng(0).normal(0, 1, (2, 200))
+    np.testing.assert_allclose(audit.bank.synthesise(*audit.bank.analyse(latent)), latent, atol=0.01)
     assert audit.bank.latent_rate == 50 and audit.figures["collapse_alone"].of["own"].n == 10
-    assert audit.figures["kernel_narrowest_hz"].of["own"].value > 0 and "What to change" in audit.html()
+    assert audit.figures["kernel_narrowest_hz"].of["own"].value > 0
+    assert "What to change" in (tmp_path / "audit.html").read_text("utf-8")
 
 
 def command(*words):

@@ -77,6 +77,12 @@ def test_one_note_of_a_chord_moves():
     assert result.outcome == "worked"
 
 
+def test_a_note_that_lands_on_a_neighbours_harmonic_is_heard_there():
+    result = edit(tone(196) + tone(329.6), "E4", "G4")
+    assert amplitudes(result.audio, 196, 329.6, 392) == pytest.approx([0.1, 0, 0.1], abs=0.005)
+    assert result.outcome == "worked"
+
+
 def test_the_pitch_is_found_and_the_others_are_named():
     result = edit(np.concatenate([note(260, 0.4), note(440, 1)]), None, 500)
     assert (

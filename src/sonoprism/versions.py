@@ -42,4 +42,5 @@ RESULT = StoredFormat("result")
 TRAINING_RUN = StoredFormat("run", "format")
 SCORES = StoredFormat("file of scores", "version")
 CODEC_FIGURES = StoredFormat("file of codec figures", "format_version")
+EDIT_REPORT = StoredFormat("report of an edit", "format_version", version=2)  # 2 judges whole notes
 GABOR_BANK = StoredFormat("Gabor bank", "sonoprism_gabor")

@@ -14,7 +14,7 @@ from sonoprism.codec.edit.verdict import Claim, Outcome, Reading, judge, overall
 from sonoprism.codec.geometry.pitch import name_pitch
 from sonoprism.outputs.sound import safe_gain
 from sonoprism.publishing import replacing
-from sonoprism.versions import CODEC_FIGURES
+from sonoprism.versions import EDIT_REPORT
 
 WORDS = {"worked": "worked", "partial": "worked in part", "failed": "failed"}
 COMPARED = {
@@ -70,7 +70,7 @@ class EditResult:
         if not (ours and ours.shortfalls and frames):
             return words
         if not frames.shortfalls:
-            return f"{words} {self.codec} can reproduce the new pitch: a frame swap works."
+            return f"{words} {self.codec} can reproduce the new pitch: a frame swap works (--method frames)."
         if not self.comparison["probe"].shortfalls:
             return (
                 f"{words} {self.codec} can't reproduce this sound at "
@@ -121,7 +121,7 @@ class EditResult:
             "notices",
         )
         return {
-            **CODEC_FIGURES.stamp(),
+            **EDIT_REPORT.stamp(),
             **asdict(self.reading),
             **{key: getattr(self, key) for key in keys},
             "segments": list(map(_figures, self.segments)),

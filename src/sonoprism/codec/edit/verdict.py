@@ -203,7 +203,7 @@ def _has_fundamental(audio: np.ndarray, claim: Claim) -> bool:
 def _read(old: np.ndarray, new: np.ndarray, heard: np.ndarray, claim: Claim, tracker: Tracker) -> Reading:
     steps = _steps(claim, len(heard))
     pitch = np.interp(steps * STEP_SECONDS, claim.seconds, claim.hertz)
-    was, now = _energies(old, new, steps, pitch, claim)  # each (steps, 4)
+    was, now = _energies(old, new, steps, pitch, claim)  # each (steps, 5)
     audible = was[:, 0] > was[:, 0].max() * 10 ** (AUDIBLE_DB / 10)
     tracked = audible & (_cents(heard[steps], pitch) < QUARTER_TONE)
     heard_now = tracker.track(new, steps[0], steps[-1] + 1)
@@ -212,8 +212,9 @@ def _read(old: np.ndarray, new: np.ndarray, heard: np.ndarray, claim: Claim, tra
         _cents(heard_now, heard[steps].clip(1)) < within,
         _cents(heard_now, pitch * claim.ratio) < QUARTER_TONE,
     )
+    (whole, alone, _, under, rest), (_, left, arrived, joined, kept) = was.sum(0), now.sum(0)
+    arrived += max(0, joined - under)  # on a neighbour's harmonics, only what was added is the note's
     # A tracker follows one voice. It can't be asked for a note in a chord, or for one partial of a note.
-    (whole, alone, _, rest), (_, left, arrived, kept) = was.sum(0), now.sum(0)
     followed = tracked.copy()
     if rest >= whole / 10:
         followed &= claim.harmonic
@@ -249,9 +250,8 @@ def decibels(power: float, reference: float) -> float:
 def _energies(
     old: np.ndarray, new: np.ndarray, steps: np.ndarray, pitch: np.ndarray, claim: Claim
 ) -> np.ndarray:
-    """(2, steps, 4), for both sounds: on the old harmonics, on those of them that are clear of the new ones,
-    on the new harmonics, and elsewhere. A harmonic that another note shares counts for neither pitch,
-    while that note sounds."""
+    """(2, steps, 5), for both sounds: on the old harmonics; on those of them that are clear of the new ones;
+    on the new harmonics; on the new ones that a neighbour shares, which the first three omit; elsewhere."""
     # The window is long enough to part the two fundamentals, and sees nothing outside the note.
     step, gap_hz = round(RATE * STEP_SECONDS), float(np.median(pitch)) * abs(claim.ratio - 1)
     size = fft.next_fast_len(round(RATE * np.clip(4.5 / max(gap_hz, 1), 0.1, 0.5)), real=True)
@@ -277,7 +277,8 @@ def _energies(
             shared[during] |= _distance(hertz, other.hertz, claim.harmonic) < reach[during]
         on_old, on_new = (here < reach) & ~shared, (there < reach) & ~shared
         clear = on_old & (there > 1.5 * reach)
-        masks = np.stack([on_old, clear, on_new, (here >= reach) & (there >= reach)], -1).astype(np.float32)
+        joined, elsewhere = (there < reach) & shared, (here >= reach) & (there >= reach)
+        masks = np.stack([on_old, clear, on_new, joined, elsewhere], -1).astype(np.float32)
         power = np.array([np.abs(fft.rfft(each[rows] * window)) ** 2 for each in frames]) / size**2
         blocks.append((power[:, :, None] @ masks)[:, :, 0])
     return np.concatenate(blocks, 1).repeat(every, 1)[:, : len(steps)].astype(np.float64)
