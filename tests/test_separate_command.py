@@ -221,6 +221,7 @@ def test_cancelling_leaves_nothing(tmp_path, calls):
     ("arguments", "message"),
     [
         (["-o", "a.wav/out"], "can't write to"),
+        (["-o", "-"], "only enhance writes to a pipe"),
         (["-o", "out", "--device", "cuda:99"], "no device 'cuda:99'"),
         (["-o", "out", "--channel", "left"], "channel must be"),
         (["-o", "out", "--start", "99"], "ends before"),

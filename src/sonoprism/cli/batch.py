@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 
 import typer
 
-from sonoprism.errors import AudioError
+from sonoprism.errors import AudioError, SonoprismError
 
 if TYPE_CHECKING:
     from sonoprism.outputs import Outputs
@@ -29,11 +29,19 @@ def parse_channel(text: str | None) -> int | str | None:
     return int(text) if text and text.isdecimal() else text
 
 
+def no_pipe(folder: Path) -> Path:
+    if folder == Path("-"):
+        raise SonoprismError("only enhance writes to a pipe; give -o a folder")
+    return folder
+
+
 Inputs = Annotated[
     list[Path],
     typer.Argument(help="Audio or video files, or folders to search.", metavar="INPUT...", readable=False),
 ]
-Folder = Annotated[Path, option(OUTPUT, "The folder for the results.", "--output", "-o", metavar="DIR")]
+Folder = Annotated[
+    Path, option(OUTPUT, "The folder for the results.", "--output", "-o", metavar="DIR", callback=no_pipe)
+]
 Format = Annotated[Literal["wav", "flac", "mp3", "opus"], option(OUTPUT, "WAV is 32-bit float.")]
 Loudness = Annotated[
     float | None, option(OUTPUT, "Bring each track to this loudness, such as -16 or -23.", metavar="LUFS")

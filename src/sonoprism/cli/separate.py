@@ -14,9 +14,7 @@ PEOPLE = "People"
 
 Channel = Annotated[
     str | None,
-    option(
-        INPUT, "A channel from 1, or `each` to separate them all. They are averaged by default.", metavar="N"
-    ),
+    option(INPUT, "A channel from 1, or `each` to separate them all. A downmix by default.", metavar="N"),
 ]
 Speakers = Annotated[
     str | None,
