@@ -76,9 +76,11 @@ def _blurs(audit: dict[str, Any], figures: Figures) -> list[str]:
     sentences = [
         f"A typical channel's main lobe is {lobe.say()} wide, and all its lobes together {area.say()}."
     ]
+    if "untrained" in lobe.of:
+        sentences.append(f"With random weights they are {lobe.say('untrained')} and {area.say('untrained')}.")
     if lobe.of["own"].value < bound / 2:
         sentences.append(
-            f"That main lobe is under the bound of {bound:.1f} Hz, "
+            f"The main lobe is under the bound of {bound:.1f} Hz, "
             "which no linear filter of this field can beat. It is "
             "a ripple on a wider curve, from nonlinear layers or from "
             "ones that see further, so go by all the lobes."
@@ -90,8 +92,6 @@ def _blurs(audit: dict[str, Any], figures: Figures) -> list[str]:
         "One channel passes both of two notes a semitone apart below "
         f"about {lobe.of['own'].value / SEMITONE:.0f} Hz."
     )
-    if "untrained" in lobe.of:
-        sentences.append(f"With random weights that width is {lobe.say('untrained')}.")
     if "told_apart_hz" in figures:
         sentences.append(
             f"All channels together tell two tones apart at a spacing of {figures['told_apart_hz'].say()}."
