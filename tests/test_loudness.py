@@ -54,7 +54,7 @@ def test_the_meter_reads_the_tone_of_the_standard():
         (8000, "wav", -23),
         (16000, "wav", -16),
         (44100, "flac", -16),
-        (22050, "mp3", -16),
+        (22050, "mp3", -17),
         (48000, "opus", -19),
     ],
 )
@@ -63,7 +63,7 @@ def test_a_quiet_and_a_loud_voice_end_at_one_loudness(tmp_path, rate, format, ta
     tracks, manifest = saved(tmp_path, voices, rate, format=format, loudness=target)
     lossy = format in ("mp3", "opus")
     for (audio, written_rate), entry in zip(tracks, manifest["tracks"], strict=True):
-        assert lufs(audio, written_rate) == pytest.approx(target, abs=0.7 if lossy else 0.2)
+        assert lufs(audio, written_rate) == pytest.approx(target, abs=0.2)
         assert true_peak(audio) < (0 if lossy else -0.8)
         assert entry["loudness"] == pytest.approx(target, abs=0.1)
     assert not manifest["notices"]
@@ -103,6 +103,13 @@ def test_silence_and_dither_are_left_as_they_are(tmp_path):
 def test_a_track_too_short_to_measure_still_does_not_clip(tmp_path, samples):
     [(audio, _)], manifest = saved(tmp_path, [np.full(samples, 3.0)], format="flac", loudness=-16)
     assert audio.shape == (1, samples) and audio.max() < 0.9 and "too short" in manifest["notices"][0]
+
+
+@pytest.mark.parametrize("rate", [16000, 44100])
+def test_a_stereo_mp3_is_at_its_loudness_whatever_its_encoder_takes_off(tmp_path, rate):
+    stereo = resample(np.stack([READER, DEALER])[:, :100_000], 16000, rate)
+    [path] = Enhancement(stereo, rate, stereo).save(tmp_path, format="mp3", loudness=-16)
+    assert lufs(*read_audio(path)) == pytest.approx(-16, abs=0.2)
 
 
 def test_stereo_keeps_its_balance(tmp_path):

@@ -1,9 +1,11 @@
 """Bringing a track to a loudness by ITU-R BS.1770: one gain, and a limiter for the peaks that would clip."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import cast
 
 import numpy as np
@@ -36,10 +38,11 @@ class Level:
     gain_db: float
     ceiling_db: float
     loudness: float | None  # LUFS; None if the meter hears nothing
+    coding_loss_db: float = 0.0  # added to the gain and the ceiling, for the encoder to take off again
 
     def applied(self, blocks: Iterable[Audio], rate: int) -> Iterator[Audio]:
-        gain = np.float32(10 ** (self.gain_db / 20))
-        return limited((block * gain for block in blocks), rate, 10 ** (self.ceiling_db / 20))
+        gain, ceiling = (10 ** ((db + self.coding_loss_db) / 20) for db in (self.gain_db, self.ceiling_db))
+        return limited((block * np.float32(gain) for block in blocks), rate, ceiling)
 
 
 def find_level(
@@ -59,7 +62,20 @@ def find_level(
         level = Level(gain, last.ceiling_db, now := measure(trial, rate, layout) or SILENCE)
         if attempt:
             slope = float(np.clip((now - was) / (gain - last.gain_db), 0.2, 1))
+    if format == "mp3":
+        return replace(level, coding_loss_db=_mp3_loss(rate, len(next(iter(read())))))
     return level
+
+
+def _mp3_loss(rate: int, channels: int) -> float:
+    """LAME turns its input down by up to 0.45 dB, by the bit rate that it settles on, so a tone is tried."""
+    from sonoprism.audio import read_audio, write_audio
+
+    tone = np.tile(0.25 * np.sin(2 * np.pi * 500 * np.arange(rate) / rate, dtype=np.float32), (channels, 1))
+    with TemporaryDirectory() as folder:
+        write_audio(path := Path(folder, "tone.mp3"), tone, rate)
+        coded, coded_rate = read_audio(path)
+    return float(20 * np.log10(tone.std() / coded[:, coded_rate // 4 : 3 * coded_rate // 4].std()))
 
 
 def level_notices(name: str, level: Level, target: float, peak: float) -> list[str]:
