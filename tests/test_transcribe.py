@@ -105,6 +105,13 @@ def test_language_is_detected_for_each_person_who_says_enough(transcriber):
     assert {s.language for s in transcriber.transcribe(long.sum(0), RATE, language="de").segments} == {"de"}
 
 
+def test_a_passage_with_no_words_does_not_settle_the_language(transcriber, monkeypatch):
+    hear, answers = transcriber.whisper.hear, [([], "cy")]
+    monkeypatch.setattr(transcriber.whisper, "hear", lambda *call: answers.pop() if answers else hear(*call))
+    transcript = transcriber.transcribe(conversation([0, 0], turn=16, pause=2).sum(0), RATE)
+    assert not answers and {segment.language for segment in transcript.segments} == {"en"}
+
+
 def test_a_conversation_keeps_its_names_and_merges(transcriber, talk):
     heard = transcriber.separator.listen(talk).renamed(1, "Bo")
     assert transcriber.write_down(heard).speakers == ["Speaker 1", "Bo"]

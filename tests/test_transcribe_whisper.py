@@ -62,6 +62,18 @@ def test_a_very_quiet_voice_between_long_silences_gets_its_words_and_no_others(t
     assert (segment.start, segment.end) == pytest.approx((40.26, 42.8), abs=0.4)
 
 
+def test_a_chord_that_is_called_a_turn_gets_no_words(transcriber, tmp_path, monkeypatch):
+    time = np.arange(2 * 16000) / 16000
+    chord = np.float32(
+        sum(0.1 * np.sin(2 * np.pi * pitch * time) for pitch in (262, 330, 392)) / np.exp(time)
+    )
+    (turns := tmp_path / "turns.txt").write_text("0\t2\tAnn\n")
+    transcript = transcriber.transcribe(chord, 16000, turns=turns, language="en")
+    assert not transcript.segments and "no words were heard" in transcript.notices
+    monkeypatch.setattr("sonoprism.transcribe.whisper.NO_SPEECH", 1.0)
+    assert transcriber.whisper.hear(chord, "en")[0]
+
+
 def test_a_passage_that_reads_as_a_loop_is_heard_again_in_halves(transcriber, monkeypatch):
     audio = np.r_[SENTENCE, READER[round(8.5 * 16000) : 14 * 16000]]
     whisper, decode = transcriber.whisper, transcriber.whisper._decode

@@ -82,7 +82,7 @@ def main():
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--split", default="test")
     parser.add_argument("--asr", default="tiny")
-    parser.add_argument("--items", type=int, default=36)
+    parser.add_argument("--items", type=int, default=24)
     parser.add_argument("--talkers", type=int, nargs="+", default=[1, 2])
     arguments, options = parser.parse_known_args()  # the rest go to the command
     whisper, normalised = Whisper(arguments.asr), load_normaliser()

@@ -188,9 +188,11 @@ class Transcriber:
             known = language or languages.get(passage.track)
             if not known and heard and passage.samples < ENOUGH_TO_DETECT:
                 known = heard.most_common(1)[0][0]
-            said, languages[passage.track] = self.hear_passage(passage.audio, known)
-            words[passage.track] += passage.placed(said)
-            heard[languages[passage.track]] += passage.samples
+            said, spoken = self.hear_passage(passage.audio, known)
+            if said:  # the language of a sound with no words is a guess
+                words[passage.track] += passage.placed(said)
+                languages[passage.track] = spoken
+                heard[spoken] += passage.samples
             done += passage.samples / RATE
         return words, languages
 

@@ -26,6 +26,7 @@ LEVEL = 0.05  # RMS. Whisper's features vary with the level, and it misses very 
 PROMPT = 4  # tokens: the start, the language, the task, and "no timestamps"
 TOKENS_A_SECOND = 25  # above fast speech in a script that takes a token for each byte
 LOOPING = 2.4  # OpenAI's bound on how well zlib compresses text that is not a loop
+NO_SPEECH, UNSURE = 0.6, -1.0  # and on the chance of no speech, and the mean log probability of a token
 SHORTEST_HALVED = 6 * RATE
 LONGEST_WORD = 1.5  # seconds. The alignment gives a pause to the word that follows it
 UNSPACED = {"zh", "ja", "th", "lo", "my", "yue", "km", "bo"}  # languages written with no spaces
@@ -157,8 +158,24 @@ class Whisper:
             force_unique_generate_call=True,
         )
         tokens, ends = result["sequences"][0], result["token_timestamps"][0]
+        if self._is_invented(heard, tokens):
+            return [], []
         is_text = tokens < self.model.config.eos_token_id
         return tokens[is_text].tolist(), ends[is_text].tolist()
+
+    def _is_invented(self, heard: dict[str, Any], tokens: torch.Tensor) -> bool:
+        """Music or a noise that was taken for a turn: Whisper hears no speech, and doubts its own words."""
+
+        def following(given: torch.Tensor) -> torch.Tensor:  # (given, vocabulary) log probabilities
+            output = self.model(encoder_outputs=heard["encoder_outputs"], decoder_input_ids=given[None])
+            logits: torch.Tensor = output.logits[0]
+            return logits.float().log_softmax(-1)
+
+        no_speech = self.model.generation_config.no_timestamps_token_id - 1
+        if following(tokens[:1])[0, no_speech].exp() <= NO_SPEECH:
+            return False
+        chosen = following(tokens[:-1]).gather(1, tokens[1:, None])
+        return bool(chosen[tokens[1:] <= self.model.config.eos_token_id].mean() < UNSURE)
 
     def _pieces(self, tokens: Sequence[int], ends: Sequence[float]) -> Iterator[tuple[str, float]]:
         """Whole characters. A token may hold only some of one's bytes."""
