@@ -10,8 +10,8 @@ from matplotlib.patches import FancyArrowPatch
 from PIL import Image
 
 from sonoprism import Separator
-from sonoprism.report.page import new_figure
 from sonoprism.report.lanes import COLOURS, ORIGINAL
+from sonoprism.report.page import new_figure
 from sonoprism.report.spectrogram import pictures, spectrogram
 
 HERE = Path(__file__).parent

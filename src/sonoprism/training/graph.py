@@ -1,4 +1,4 @@
-"""A CUDA graph of the forward and backward passes. Launching their kernels singly takes longer than they run."""
+"""A CUDA graph of the forward and backward passes, whose kernels take longer to launch than to run."""
 
 from collections.abc import Callable, Sequence
 

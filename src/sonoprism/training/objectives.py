@@ -81,7 +81,7 @@ class Identification(nn.Module):
 
 
 def equal_error_rate(scores: Tensor, same: Tensor) -> float:
-    """The error at the threshold that misses as large a share of the same pairs as it admits of the others."""
+    """The error at the threshold that misses as large a share of same pairs as it admits of the others."""
     ranked = same[scores.argsort()]
     missed, admitted = ranked.cumsum(0) / ranked.sum(), 1 - (~ranked).cumsum(0) / (~ranked).sum()
     return ((missed + admitted) / 2)[(missed - admitted).abs().argmin()].item()

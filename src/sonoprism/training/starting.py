@@ -40,7 +40,7 @@ def inherit(network: Network, donor: Network) -> None:
             continue
         if place.shape == tensor.shape:
             fitting[name] = tensor
-        elif same_dim and ".layer." in name and all(map(ge, place.shape, tensor.shape)):
+        elif same_dim and ".layer." in name and all(map(ge, place.shape, tensor.shape, strict=False)):
             fitting[name] = widened(tensor, place, STACKED.get(name.split(".")[-2], 1))
     if not fitting:
         raise RecipeError("None of the weights of --grow fit the recipe's model. Match its model.dim.")
