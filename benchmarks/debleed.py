@@ -46,8 +46,10 @@ class Scene:
     moving: float = 0  # metres that talkers sway by
     knocks: int = 0  # on each microphone, as loud as its talker, and heard by no other
     apart: float = 0  # seconds between the first recorder's start and the others'
+    missed: float = 0  # seconds of the talk that are over before the last recorder starts
     ppm: float = 0
     rates: tuple[int, ...] = (RATE,)
+    one_file: bool = False  # a channel each
 
 
 ROOM = Scene(own_db=15)
@@ -61,6 +63,7 @@ SCENES = {
     "far-host": replace(HOST, own_db=5),
     "gains": replace(HOST, gains_db=12),
     "starts": replace(HOST, apart=180),
+    "late": replace(HOST, seconds=80, missed=30),
     "drift": replace(HOST, ppm=100),
     "rates": replace(HOST, rates=(48000, 44100, 16000, 22050), apart=5),
     "all": replace(HOST, gains_db=12, apart=180, ppm=100, rates=(48000, 44100, 16000, 22050)),
@@ -70,6 +73,7 @@ SCENES = {
     "moving": replace(HOST, moving=0.03),
     "together-moving": replace(HOST, together=True, seconds=20, moving=0.03),
     "no-bleed": replace(HOST, bleed_db=-np.inf),
+    "no-bleed-channels": replace(HOST, bleed_db=-np.inf, one_file=True),
 }
 
 
@@ -200,11 +204,14 @@ def score(studio, scene, take, separator):
     files = [
         on_own_clock(scene, mic, np.stack(pair)) for mic, pair in enumerate(zip(heard, own, strict=True))
     ]
+    files[-1] = files[-1][0][:, round(scene.missed * files[-1][1]) :], files[-1][1]
+    heard[-1, : round(scene.missed * RATE)] = own[-1, : round(scene.missed * RATE)] = 0
     with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, f"{mic}.wav") for mic in range(len(files))]
-        for path, (sounds, rate) in zip(paths, files, strict=True):
-            write_audio(path, sounds[0], rate)
-        outputs = [read_audio(path)[0][0] for path in debleed(paths, Path(folder))[0]]
+        inputs = [(heard, RATE)] if scene.one_file else [(sounds[0], rate) for sounds, rate in files]
+        paths = [Path(folder, f"{number}.wav") for number in range(len(inputs))]
+        for path, (sound, rate) in zip(paths, inputs, strict=True):
+            write_audio(path, sound, rate)
+        outputs = [row for path in debleed(paths, Path(folder))[0] for row in read_audio(path)[0]]
     rows = []
     for mic, (masked, output, (sounds, rate)) in enumerate(
         zip(power_ratio_mask(heard), outputs, files, strict=True)

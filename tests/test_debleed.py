@@ -184,11 +184,25 @@ def test_a_muted_microphone_stays_silent_and_a_late_one_is_named():
     own, heard = pair(22)
     muted = slice(4 * RATE, 6 * RATE)
     heard[0, muted] = 0
-    host, guest = debleed([heard[0], heard[1, 3 * RATE :]], RATE)
+    host, guest = debleed([heard[0], heard[1, 3 * RATE :]], RATE, guess=False)
     assert not host.audio[0, muted].any()
     assert snr(host.audio[0, 7 * RATE :], own[0, 7 * RATE :]) > 25
     assert host.notices == ["input 2 has no sound before 3.0 s, so its talker is not removed there"]
     assert guest.start == pytest.approx(3, abs=0.02)
+
+
+@pytest.mark.parametrize("stopped", [False, True], ids=["started late", "stopped early"])
+def test_a_talker_whose_microphone_is_off_is_removed_by_their_voice(stopped):
+    own = np.hstack([voices()[:2], soxr.resample(voices()[:2].T, 100, 102).T])  # a copy would match twice
+    heard, half, seen = microphones(own, echo=0.2), voices().shape[1], []
+    gap, covered = (slice(half, None), slice(half))[:: 1 if stopped else -1]
+    host, _ = debleed([heard[0], heard[1, covered]], RATE, progress=lambda done, _: seen.append(done))
+    ours, wanted = host.audio[0], own[0]
+    assert snr(ours[gap], wanted[gap]) > snr(heard[0, gap], wanted[gap]) + 3
+    assert ours[gap] @ wanted[gap] > 0.9 * wanted[gap] @ wanted[gap]
+    assert snr(ours[covered], wanted[covered]) > 20
+    assert ["by voice alone" in notice for notice in host.notices] == [True]
+    assert np.diff(seen).min() > -1e-9
 
 
 @pytest.mark.parametrize("samples", [3, 900, 20000])

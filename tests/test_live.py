@@ -204,6 +204,7 @@ def test_two_real_people_are_told_apart_within_a_few_turns():
     assert share_right(voices) > 0.8
 
 
+@pytest.mark.slow
 def test_a_conversation_of_two_is_right_nine_tenths_of_the_time(shared):
     corpus = shared / "corpus"
     tools, random = runpy.run_path(corpus / "make_conversations.py"), np.random.RandomState(0)

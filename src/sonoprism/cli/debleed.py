@@ -15,11 +15,15 @@ Microphones = Annotated[
         readable=False,
     ),
 ]
+Guess = Annotated[
+    bool, typer.Option(help="While a talker's own microphone isn't recording, remove them by their voice.")
+]
 
 
 def debleed(
     inputs: Microphones,
     output: batch.Folder,
+    guess: Guess = True,
     format: batch.Format = "wav",
     loudness: batch.Loudness = None,
     residual: batch.Residual = False,
@@ -39,6 +43,7 @@ def debleed(
             output,
             sample_rate=input_rate,
             stream=stream,
+            guess=guess,
             format=format,
             loudness=loudness,
             residual=residual,

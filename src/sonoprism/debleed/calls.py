@@ -41,11 +41,13 @@ def debleed(
     sample_rate: int | Sequence[int | None] | None = None,
     *,
     stream: int | None = None,
+    guess: bool = True,
     progress: Progress | None = None,
 ) -> list[Debled]:
     """Clean the microphones of one recording, into memory. Each channel of each input is a microphone.
 
     `inputs` is a path, an array or a tensor, or a list of them. `sample_rate` is one for all, or one each.
+    With `guess`, the separator removes a talker while their own microphone is not recording.
     """
     inputs = inputs if isinstance(inputs, list | tuple) else [inputs]
     rates = sample_rate if isinstance(sample_rate, Sequence) else [sample_rate] * len(inputs)
@@ -57,7 +59,7 @@ def debleed(
     ]
     sources = _opened(inputs, rates, stream, progress)
     bar, results = _bar(sources, progress), []
-    for index, bleed in enumerate(find_bleed(sources, names, None, bar.part(0, FOUND))):
+    for index, bleed in enumerate(find_bleed(sources, names, guess, None, bar.part(0, FOUND))):
         rendering = bleed.render(_writing(bar, index, len(sources)))
         audio = np.concatenate([piece.sources for piece in rendering.pieces], axis=1)
         notices = all_notices(bleed.source.notices, [rendering])
@@ -71,6 +73,7 @@ def debleed_files(
     *,
     sample_rate: int | None = None,
     stream: int | None = None,
+    guess: bool = True,
     format: str = "wav",
     loudness: float | None = None,
     residual: bool = False,
@@ -89,12 +92,13 @@ def debleed_files(
     settings = {
         "microphones_sha256": sorted(map(_digest, inputs)),
         "stream": stream,
+        "guess": guess,
         "input_rate": sample_rate,
     }
 
     @cache
     def found() -> list[Bleed]:
-        return find_bleed(sources, [path.name for path in inputs], Path(folder), bar.part(0, FOUND))
+        return find_bleed(sources, [path.name for path in inputs], guess, Path(folder), bar.part(0, FOUND))
 
     def produce(index: int, scratch: Path) -> tuple[Source, list[Rendering]]:
         return sources[index], [found()[index].render(_writing(bar, index, len(inputs)))]

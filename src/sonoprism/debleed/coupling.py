@@ -106,6 +106,7 @@ def _bleed_ratios(
     And whether i's level rises with j's in those frames.
     """
     count = len(decibels)
+    recording = np.logical_or.accumulate(present, 1) & np.logical_or.accumulate(present[:, ::-1], 1)[:, ::-1]
     for _ in range(3):
         bleed, follows = np.full((count, count), -np.inf), np.zeros((count, count), bool)
         for j in talkers:
@@ -114,7 +115,7 @@ def _bleed_ratios(
             onsets = ahead & (rises[j] > 1.5 * ALIKE_DB)
             for i in set(range(count)) - {j}:
                 frames = ahead & present[i]
-                if frames.sum() < np.clip(ahead.sum() / 2, LEAST_FRAMES, ENOUGH_FRAMES):
+                if frames.sum() < np.clip((ahead & recording[i]).sum() / 2, LEAST_FRAMES, ENOUGH_FRAMES):
                     continue
                 follows[i, j] = (rises[i, onsets] > ALIKE_DB / 2).sum() > onsets.sum() / 2
                 if follows[i, j]:  # then a rise that it misses is a knock, which says nothing of the voice

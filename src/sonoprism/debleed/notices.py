@@ -17,7 +17,7 @@ class Microphone(NamedTuple):
     channel: int | None  # counted from 1; None if the file has one
 
 
-def clock_notices(file: int, places: Sequence[tuple[str, Clock, float]]) -> list[str]:
+def clock_notices(file: int, places: Sequence[tuple[str, Clock, float]], guessed: bool) -> list[str]:
     """`places` has each file's name, clock and seconds. Starts and speeds are given against the first's."""
     (first, reference, _), (_, clock, seconds) = places[0], places[file]
     notices = []
@@ -33,7 +33,8 @@ def clock_notices(file: int, places: Sequence[tuple[str, Clock, float]]) -> list
             end < seconds - LEAST_GAP
         )
         if gaps:
-            notices.append(f"{name} has no sound {' or '.join(gaps)}, so its talker is not removed there")
+            fate = "removed there by voice alone, and less surely" if guessed else "not removed there"
+            notices.append(f"{name} has no sound {' or '.join(gaps)}, so its talker is {fate}")
     return notices
 
 

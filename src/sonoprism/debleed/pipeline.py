@@ -16,7 +16,8 @@ from sonoprism.audio.stream import BLOCK_SECONDS
 from sonoprism.debleed.cancelling import bleed_blocks
 from sonoprism.debleed.clocks import Clock, find_clocks
 from sonoprism.debleed.coupling import find_coupling, measure_energies
-from sonoprism.debleed.notices import Microphone, clock_notices, coupling_notices
+from sonoprism.debleed.guessing import guess_bleed
+from sonoprism.debleed.notices import LEAST_GAP, Microphone, clock_notices, coupling_notices
 from sonoprism.debleed.offset import fingerprint
 from sonoprism.debleed.spectra import RATE
 from sonoprism.outputs.values import Piece, Rendering
@@ -26,6 +27,7 @@ from sonoprism.separation.render import restore
 
 STEP = BLOCK_SECONDS * RATE
 READ, ALIGNED = 0.1, 0.15  # shares of the work
+COUPLED, CANCELLED = 0.03, 0.95  # and of the rest
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Bleed:
 
 
 def find_bleed(
-    sources: Sequence[Source], names: Sequence[str], scratch: Path | None, bar: Pass
+    sources: Sequence[Source], names: Sequence[str], guess: bool, scratch: Path | None, bar: Pass
 ) -> list[Bleed]:
     """`scratch` is the folder for working data; the system's own by default."""
     sounds = []
@@ -75,7 +77,7 @@ def find_bleed(
     for index, clocks in enumerate(groups):
         own = bar.part(ALIGNED, 1).part(index / len(groups), (index + 1) / len(groups))
         files = [_Placed(names[file], sources[file], sounds[file], clock) for file, clock in clocks.items()]
-        found.update(zip(clocks, _group_bleed(files, len(sources) > 1, scratch, own), strict=True))
+        found.update(zip(clocks, _group_bleed(files, len(sources) > 1, guess, scratch, own), strict=True))
     return [found[file] for file in range(len(sources))]
 
 
@@ -119,7 +121,9 @@ class _Placed:
         return chain(silence, self.clock.to_common(self.sound.blocks(STEP)))
 
 
-def _group_bleed(files: Sequence[_Placed], several: bool, scratch: Path | None, bar: Pass) -> list[Bleed]:
+def _group_bleed(
+    files: Sequence[_Placed], several: bool, guess: bool, scratch: Path | None, bar: Pass
+) -> list[Bleed]:
     """Of files that share sound. With `several` files given, one file's channels may be one microphone."""
     microphones = [
         Microphone(index, file.name, channel + 1 if file.sound.rows > 1 else None)
@@ -139,26 +143,52 @@ def _group_bleed(files: Sequence[_Placed], several: bool, scratch: Path | None, 
         return blocks
 
     owners = [microphone.file for microphone in microphones] if several else range(len(microphones))
-    coupling = find_coupling(measure_energies(bar.part(0, 0.03).counting(aligned(), RATE)), owners)
+    coupling = find_coupling(measure_energies(bar.part(0, COUPLED).counting(aligned(), RATE)), owners)
     spools, at = [Spool(scratch) for _ in files], 0
     ends = np.cumsum([file.sound.rows for file in files])
     for block in bleed_blocks(
-        aligned(), samples, coupling, lambda share: bar.part(0.03, 1).reached(share * bar.seconds)
+        aligned(), samples, coupling, lambda share: bar.part(COUPLED, CANCELLED).reached(share * bar.seconds)
     ):
         for file, spool, rows in zip(files, spools, np.split(block, ends[:-1]), strict=True):
             if (own := rows[:, max(file.span[0] - at, 0) : max(file.span[1] - at, 0)]).size:
                 spool.append(own)
         at += block.shape[1]
     places = [(file.name, file.clock, file.source.seconds) for file in files]
-    return [
-        Bleed(
-            file.source,
-            file.clock,
-            spool,
-            [*lone, *clock_notices(index, places), *coupling_notices(index, microphones, coupling)],
+    spans, found = np.array([files[microphone.file].span for microphone in microphones]), []
+    for index, (file, heard) in enumerate(zip(files, np.split(coupling.bleed, ends[:-1]), strict=True)):
+        own_bar = bar.part(CANCELLED, 1).part(index / len(files), (index + 1) / len(files))
+        talkers = spans[heard.any(0)] - file.span[0]
+        guessed = _with_guesses(file, spools[index], talkers, scratch, own_bar) if guess else None
+        notices = clock_notices(index, places, bool(guessed)) + coupling_notices(index, microphones, coupling)
+        found.append(Bleed(file.source, file.clock, guessed or spools[index], lone + notices))
+    return found
+
+
+def _with_guesses(
+    file: _Placed, cancelled: Spool, talkers: np.ndarray, scratch: Path | None, bar: Pass
+) -> Spool | None:
+    """The file's bleed, with what the separator adds, if it adds any.
+
+    `talkers` is (talkers, 2): the samples between which their own microphones record.
+    """
+    first, last = int(talkers[:, 0].max(initial=0)), int(talkers[:, 1].min(initial=cancelled.samples))
+    if max(first, cancelled.samples - last) <= LEAST_GAP * RATE or first >= last:
+        return None
+    rows, guesses = cancelled.rows, []
+    for row in range(rows):
+        own = itemgetter(slice(row, row + 1))
+        bleed = _spooled(map(own, cancelled.blocks(STEP)), scratch)
+        both = stacked(bleed.blocks(STEP), file.clock.to_common(map(own, file.sound.blocks(STEP))))
+        cleaned = _spooled((block[1:] - block[:1] for block in both), scratch)
+        guesses.append(
+            guess_bleed(cleaned, bleed, (first, last), scratch, bar.part(row / rows, (row + 1) / rows))
         )
-        for index, (file, spool) in enumerate(zip(files, spools, strict=True))
-    ]
+    if not any(guesses):
+        return None
+    blocks = cancelled.blocks(STEP)
+    for guess in guesses:
+        blocks = stacked(blocks, guess or _silence(1, cancelled.samples))
+    return _spooled((block[:rows] + block[rows:] for block in blocks), scratch)
 
 
 def _silence(rows: int, samples: int) -> Iterator[Audio]:
