@@ -11,16 +11,15 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from sonoprism.audio import read_audio, write_audio
-from sonoprism.hub import fetch_file
+from sonoprism.hub import fetch_file, quiet
+from sonoprism.transcribe.models import download_whisper
 from sonoprism.transcribe.passages import RATE
-from sonoprism.transcribe.segments import text_of
 
 
 def edit_distance(reference, hypothesis):
@@ -69,6 +68,24 @@ def load_normaliser():
     return lambda texts: [normalise(text).split() for text in texts]
 
 
+def load_recogniser(name):
+    """Whisper as transformers runs it, with none of our code round it, and told that it hears English."""
+    from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+    folder = download_whisper(name)
+    with quiet("transformers"):
+        model = WhisperForConditionalGeneration.from_pretrained(folder, dtype="float32")
+        processor = WhisperProcessor.from_pretrained(folder)
+    english = {"language": "en"} if model.generation_config.is_multilingual else {}
+
+    def recognise(audio):
+        inputs = processor(audio, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True)
+        with quiet("transformers"):
+            return processor.batch_decode(model.generate(**inputs, **english), skip_special_tokens=True)
+
+    return recognise
+
+
 def said_by_each(path):
     transcript = json.loads(path.read_text())
     segments = transcript["segments"]
@@ -76,8 +93,6 @@ def said_by_each(path):
 
 
 def main():
-    from sonoprism.transcribe.whisper import Whisper
-
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--split", default="test")
@@ -85,28 +100,27 @@ def main():
     parser.add_argument("--items", type=int, default=24)
     parser.add_argument("--talkers", type=int, nargs="+", default=[1, 2])
     arguments, options = parser.parse_known_args()  # the rest go to the command
-    whisper, normalised = Whisper(arguments.asr), load_normaliser()
-    print("| Talkers | Words | Whisper alone | `transcribe` | People counted right | Seconds |")
+    recognise, normalised = load_recogniser(arguments.asr), load_normaliser()
+    print("| Talkers | Recordings | Words | Whisper alone | `transcribe` | People counted right |")
     print("| --- " * 6 + "|")
     for talkers in arguments.talkers:
         with tempfile.TemporaryDirectory() as name:
             sounds, out = Path(name, "in"), Path(name, "out")
             references = make_set(arguments.corpus, arguments.split, talkers, arguments.items, sounds)
-            command = [sys.executable, "-m", "sonoprism", "transcribe", sounds, "-o", out, "--language", "en"]
-            started = time.perf_counter()
+            command = [sys.executable, "-m", "sonoprism", "transcribe", sounds, "-o", out]
             subprocess.run(
                 [*command, "--asr", arguments.asr, *options], check=True, stdout=subprocess.DEVNULL
             )
-            seconds, counts = time.perf_counter() - started, []
+            counts = []
             for path, texts in references.items():
                 said = normalised(texts)
-                alone = normalised([text_of(whisper.hear(read_audio(path)[0][0], "en")[0])])
+                alone = normalised(recognise(read_audio(path)[0][0]))
                 ours = normalised(said_by_each(out / f"{path.stem}.transcript.json"))
                 errors = cp_errors(said, alone), cp_errors(said, ours)
                 counts.append([sum(map(len, said)), *errors, len(ours) == talkers])
         words, alone, ours, right = np.sum(counts, axis=0)
         rates = f"{alone / words:.1%} | {ours / words:.1%}"
-        print(f"| {talkers} | {words} | {rates} | {right} of {len(counts)} | {seconds:.0f} |", flush=True)
+        print(f"| {talkers} | {len(counts)} | {words} | {rates} | {right} |", flush=True)
 
 
 if __name__ == "__main__":
