@@ -1,9 +1,10 @@
 """Time each codec command as a whole process, beside an earlier commit if one is named.
 
-python benchmarks/codec_speed.py [--against COMMIT] [audit held-300 melody-300 splice-300 ...]
+python benchmarks/codec_speed.py [--against COMMIT] [--keep FOLDER] [audit held-300 melody-300 splice-300 ...]
 
 held-N moves one note of a chord of three that lasts N seconds, at 44.1 kHz. melody-N moves a note that
 comes once in a melody of N seconds, and splice-N does that with --splice. Mimi should be downloaded already.
+--keep leaves each command's output in FOLDER/now and FOLDER/then, so that the results can be compared.
 """
 
 import argparse
@@ -52,12 +53,13 @@ def sound(kind, seconds):
     )
 
 
-def command(case, folder):
+def command(case, scratch, folder):
     kind, _, seconds = case.partition("-")
+    folder.mkdir(parents=True, exist_ok=True)
     if seconds:
-        write_audio(folder / "in.wav", sound(kind, int(seconds)), RATE)
-        pitches = ["--from", "E4", "--to", "G4", "--harmonic"]
-        return ["edit", "mimi", folder / "in.wav", "-o", folder / "out.wav", *pitches, "--overwrite"]
+        write_audio(recording := scratch / "in.wav", sound(kind, int(seconds)), RATE)
+        options = ["--from", "E4", "--to", "G4", "--harmonic", *["--splice"] * (kind == "splice")]
+        return ["edit", "mimi", recording, "-o", folder / f"{case}.wav", *options, "--overwrite"]
     return {
         "geometry": ["geometry", "dac"],
         "design": ["design", "--sample-rate", 44100],
@@ -69,19 +71,25 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", default=CASES)
     parser.add_argument("--against", metavar="COMMIT")
+    parser.add_argument("--keep", metavar="FOLDER", type=Path)
     arguments, earlier = parser.parse_args(), {}
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as name:
+        scratch, outputs = Path(name), arguments.keep or Path(name)
         if arguments.against:
             archive = subprocess.check_output(
                 ["git", "archive", arguments.against, "src"], cwd=Path(__file__).parents[1]
             )
             subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
         for case in arguments.cases:
-            words = command(case, Path(scratch))
-            seconds, cpu, gigabytes = measure(words + ["--splice"] * case.startswith("splice"))
-            line = f"{case:12}{seconds:8.2f} s {cpu:8.2f} s of CPU {gigabytes:6.2f} GB"
+            seconds, cpu, gigabytes = measure(command(case, scratch, outputs / "now"))
+            print(f"{case:12}{seconds:8.2f} s {cpu:8.2f} s of CPU {gigabytes:6.2f} GB", flush=True)
             if arguments.against:
                 same = case.replace("splice", "melody")
-                earlier[same] = then, then_cpu, _ = earlier.get(same) or measure(words, Path(scratch, "src"))
-                line += f"   {then / seconds:5.1f} times as fast, {then_cpu / cpu:5.1f} in CPU time"
-            print(line, flush=True)
+                if same not in earlier:
+                    earlier[same] = measure(command(same, scratch, outputs / "then"), scratch / "src")
+                then, then_cpu, gigabytes = earlier[same]
+                print(
+                    f"{arguments.against:>10}  {then:8.2f} s {then_cpu:8.2f} s of CPU {gigabytes:6.2f} GB"
+                    f"   now {then / seconds:.1f} times as fast, {then_cpu / cpu:.1f} in CPU time",
+                    flush=True,
+                )
