@@ -88,11 +88,12 @@ def level_notices(name: str, level: Level, target: float, peak: float) -> list[s
 def measure(blocks: Iterable[Audio], rate: int, layout: str | None = None) -> float | None:
     """The integrated loudness of (channels, n) blocks, by FFmpeg's meter, which keeps only a histogram."""
     import av
+    from av.filter import Graph
 
     blocks = iter(blocks)
     channels = len(first := next(blocks))
     layout = {1: "mono", 2: "stereo"}.get(channels) or layout or f"{channels} channels"
-    graph, samples, loudness = av.filter.Graph(), 0, SILENCE
+    graph, samples, loudness = Graph(), 0, SILENCE
     graph.link_nodes(
         graph.add_abuffer(sample_rate=rate, format="flt", layout=layout, time_base=Fraction(1, rate)),
         graph.add("ebur128", metadata="1"),
