@@ -14,7 +14,7 @@ from torch import nn
 
 from sonoprism import errors
 from sonoprism.codec import Codec, Layer, load_codec
-from sonoprism.codec.adapters import products
+from sonoprism.codec.adapters import products, seanet
 from sonoprism.codec.adapters.cores import on_cores
 from sonoprism.codec.audit.probing import Probe
 from sonoprism.codec.geometry.presets import PRESETS
@@ -252,10 +252,30 @@ def test_cores_give_the_same_latents_and_stop_when_cancelled(mimi_both_ways):
         assert len(started) < 100 and torch.get_num_threads() == 2
 
 
-def test_one_cycle_of_a_tone_gives_the_frames_of_a_long_one(mimi_both_ways):
+@pytest.mark.parametrize("frames", [2, 9])
+def test_one_cycle_of_a_tone_gives_the_frames_of_a_long_one(mimi_both_ways, frames):
     hertz, phases = np.array([53.3, 441.7, 2907.1]), np.array([[0, 1], [2, 3], [4, 5.0]])
-    quick, plain = (np.array(list(Probe(codec).alone(hertz, phases, 9))) for codec in mimi_both_ways)
-    assert np.std(quick - plain) < 0.015 * plain.std(-1).mean()
+    probes = list(map(Probe, mimi_both_ways))
+    probes[0].cycle_points = 32
+    quick, plain = (np.array(list(probe.alone(hertz, phases, frames))) for probe in probes)
+    assert np.std(quick - plain) < 0.015 * plain.std((1, 3)).mean()
+
+
+@pytest.mark.parametrize("signals", [[(110, 220), (75, 150, 225)], [(110, 220), (112.5,)], [(110, 220.01)]])
+def test_one_period_of_a_mixture_gives_the_frames_of_a_long_one(mimi_both_ways, signals):
+    phases = [np.arange(len(signal)) for signal in signals]
+    quick, plain = (np.array(list(Probe(codec).mixed(signals, phases, 13))) for codec in mimi_both_ways)
+    np.testing.assert_allclose(quick, plain, atol=1e-4 * plain.std())
+
+
+@pytest.mark.parametrize(("batch", "frames"), [(1, 1), (3, 7), (1, 43)])
+def test_tiled_filters_give_the_librarys_convolutions(batch, frames, monkeypatch):
+    monkeypatch.setattr(seanet, "TILED_WEIGHTS", range(10**9))
+    model, signal = narrow_model("mimi"), torch.randn(batch, 1, 960 * frames) / 10
+    for module in (model.encoder.encoder_seanet, model.decoder.decoder_seanet):
+        with torch.no_grad():
+            tiled, signal = seanet.Seanet(module)(signal), module(signal)
+        torch.testing.assert_close(tiled, signal, atol=1e-4 * signal.std().item(), rtol=1e-4)
 
 
 def test_a_folders_code_and_pickles_are_never_loaded(tmp_path):

@@ -1,14 +1,17 @@
-"""Float32 products with fixed weights by oneDNN, which on AMD's AVX-512 is twice as fast as torch's MKL."""
+"""Float32 products and short filters whose weights are fixed, in the least time on a CPU."""
 
 import torch
 from torch import Tensor, nn
 
+# With AMD's AVX-512, oneDNN is twice as fast as torch's MKL. With AVX2 it is a tenth slower.
 HAS_ONEDNN = (
     torch.backends.mkldnn.is_available()
-    and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
     and all(hasattr(torch.ops.mkldnn, name) for name in ("_reorder_linear_weight", "_linear_pointwise"))
 )
 USUAL_ROWS = 512  # that the weights are laid out for; any number works
+POINTS = (0, 0.65, -0.65, 1.535, -1.535)  # with infinity, those that magnify rounding errors least
+TILE = len(POINTS) + 1
 
 
 class FixedLinear(nn.Module):
@@ -21,10 +24,45 @@ class FixedLinear(nn.Module):
         self.bias = None if bias is None else bias.detach()
 
     def forward(self, rows: Tensor) -> Tensor:
-        rows = rows.contiguous()
         if self.packed:
-            return torch.ops.mkldnn._linear_pointwise(rows, self.weight, self.bias, "none", [], "")
+            return torch.ops.mkldnn._linear_pointwise(
+                rows.contiguous(), self.weight, self.bias, "none", [], ""
+            )
         return nn.functional.linear(rows, self.weight, self.bias)
+
+
+class TiledFilter:
+    """A filter of two or three taps by Toom-Cook: six products for five rows or four, not ten or twelve.
+
+    `weight` is (outputs, taps, inputs).
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        self.taps, self.bias = weight.shape[1], bias
+        self.step = TILE + 1 - self.taps
+        self.spread, self.gather = _powers(TILE).inverse().T.float(), _powers(self.step).T.float()
+        at_points = _powers(self.taps).float() @ weight
+        self.products = [FixedLinear(each, None) for each in at_points.unbind(1)]
+
+    def spare(self, rows: int) -> int:
+        """How many rows of zeros must follow the input, for that many rows of output."""
+        return -rows % self.step
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        """(batch, rows + taps - 1, inputs) -> (batch, rows, outputs), in whole tiles."""
+        tiles = rows.unfold(1, TILE, self.step).transpose(2, 3).flatten(0, 1)
+        points = torch.bmm(self.spread.expand(len(tiles), -1, -1), tiles).unbind(1)
+        products = torch.stack(
+            [product(each) for product, each in zip(self.products, points, strict=True)], 1
+        )
+        output = torch.baddbmm(self.bias, self.gather.expand(len(tiles), -1, -1), products)
+        return output.view(len(rows), -1, len(self.bias))
+
+
+def _powers(count: int) -> Tensor:
+    """(TILE, count): evaluates a polynomial at each point."""
+    finite = torch.tensor(POINTS, dtype=torch.float64)[:, None] ** torch.arange(count)
+    return torch.cat([finite, torch.eye(count)[-1:]])
 
 
 def fix_linears(module: nn.Module) -> None:

@@ -104,13 +104,17 @@ class Codec:
             raise ModelError(f"The encoder of {self.name} returned NaN or infinity.")
         return latent
 
-    def encode_steady(self, hertz: np.ndarray, amplitude: float, phases: int) -> np.ndarray:
+    def encode_steady(
+        self, hertz: np.ndarray, amplitude: float, phases: int, turns: np.ndarray | None = None
+    ) -> np.ndarray:
         """`Seanet.steady_cycle`, for an encoder that has a shortcut."""
         assert self.shortcut
+        cycles_a_sample, at = (
+            torch.tensor(hertz / self.sample_rate),
+            None if turns is None else torch.tensor(turns),
+        )
         with torch.no_grad():
-            return self.shortcut.steady_cycle(
-                torch.tensor(hertz / self.sample_rate), amplitude, phases
-            ).numpy()
+            return self.shortcut.steady_cycle(cycles_a_sample, amplitude, phases, at).numpy()
 
     def decode(self, latent: np.ndarray, samples: int) -> np.ndarray:
         """(channels, frames) -> (samples,), or the same for a batch."""

@@ -14,8 +14,9 @@ from sonoprism.codec.adapters.wrapper import Codec
 AMPLITUDE = 0.07
 SETTLE_SECONDS = 0.25  # for recurrent and global layers
 
-MIXTURES_AT_ONCE, CYCLE_POINTS_AT_ONCE = 8, 512
+MIXTURES_AT_ONCE, CYCLE_POINTS_AT_ONCE = 8, 1024
 NEGLIGIBLE = 1e-4  # of the power of a cycle
+ROUNDING = 2e-5  # of a latent: frames that differ by less are equally clean
 
 Tick = Callable[[], None]  # called after each unit of work
 
@@ -42,7 +43,8 @@ class Probe:
         # A spectrogram's magnitudes, and whatever is built on them, hold a tone as a level.
         self.phase_blind = bool(np.abs(middle - inverted).max() < 1e-4 * np.ptp(middle, axis=1).max())
         whole = codec.encode(noise)[0, :, span : span + middle.shape[-1]]
-        self.first = int(np.abs(middle - whole).sum(0).argmin())
+        errors = np.abs(middle - whole).mean(0)
+        self.first = int((errors <= errors.min() + ROUNDING * np.abs(whole).mean()).argmax())
 
     def samples(self, frames: int) -> int:
         return (frames + self.spare) * self.hop
@@ -56,10 +58,11 @@ class Probe:
         self, signals: Sequence[Sequence[float]], phases: Sequence[np.ndarray], frames: int
     ) -> Iterator[np.ndarray]:
         """(channels, frames) for each signal. They may differ in their number of components."""
-        rate, samples = self.codec.sample_rate, self.samples(frames)
-        for some in batched(zip(signals, phases, strict=True), MIXTURES_AT_ONCE, strict=False):
-            audio = np.array([tones(signal, starts, samples, rate).sum(0) for signal, starts in some])
-            yield from self.codec.encode(audio)[..., self.first : self.first + frames]
+        rate, pairs = self.codec.sample_rate, zip(signals, phases, strict=True)
+        for some in batched(pairs, MIXTURES_AT_ONCE, strict=False):
+            distinct = self._period(np.concatenate([signal for signal, _ in some]), frames)
+            audio = np.array([tones(*pair, self.samples(distinct), rate).sum(0) for pair in some])
+            yield from self.codec.encode(audio)[..., self.first + np.arange(frames) % distinct]
 
     def alone(self, hertz: np.ndarray, phases: np.ndarray, frames: int) -> Iterator[np.ndarray]:
         """Each of (tones,) by itself, from each of (tones, starts) phases: (starts, channels, frames)."""
@@ -67,16 +70,26 @@ class Probe:
             for each, starts in zip(hertz, phases, strict=True):
                 yield self.encode([[each]], starts[:, None], frames)
             return
-        points, seconds = (
-            self.cycle_points,
-            (self.first + np.arange(frames)) / self.codec.geometry.latent_rate,
-        )
+        points, rate = self.cycle_points, self.codec.geometry.latent_rate
+        few = phases.shape[1] * frames * self.codec.geometry.layers[-1].kernel < points
         for some in map(list, batched(range(len(hertz)), CYCLE_POINTS_AT_ONCE // points, strict=False)):
-            cycles = self.codec.encode_steady(hertz[some], AMPLITUDE, points)
-            for each, starts, cycle in zip(hertz[some], phases[some], cycles, strict=True):
-                angles = starts[:, None] + 2 * np.pi * each * seconds
+            seconds = (self.first + np.arange(frames)) / rate
+            angles = phases[some, :, None] + 2 * np.pi * hertz[some, None, None] * seconds
+            if few:
+                turns = angles.reshape(len(some), -1) / (2 * np.pi)
+                latents = self.codec.encode_steady(hertz[some], AMPLITUDE, points, turns)
+            else:
                 reading = fft.irfft(np.exp(-1j * angles[..., None] * np.arange(points // 2 + 1)), points)
-                yield (reading.astype(np.float32) @ cycle).swapaxes(1, 2)
+                cycles = self.codec.encode_steady(hertz[some], AMPLITUDE, points)
+                latents = reading.astype(np.float32) @ cycles[:, None]
+            yield from latents.reshape(*angles.shape, -1).swapaxes(2, 3)
+
+    def _period(self, hertz: np.ndarray, frames: int) -> int:
+        """The frames after which the audio repeats, and so must a stack of convolutions; at most `frames`."""
+        if not self.codec.shortcut:
+            return frames
+        cycles = np.outer(np.arange(1, frames), hertz / self.codec.geometry.latent_rate)
+        return 1 + int(np.append(np.abs(cycles - cycles.round()).max(1) < 1e-9, True).argmax())
 
     @cached_property
     def cycle_points(self) -> int:

@@ -5,6 +5,7 @@ import math
 import av
 import numpy as np
 import soxr
+from av.filter import Graph
 
 from sonoprism.audio.stream import fit_length
 
@@ -13,7 +14,7 @@ def shift_pitch(audio: np.ndarray, rate: int, ratio: float) -> np.ndarray:
     """Everything in mono audio moves."""
     faster = soxr.resample(np.pad(audio, (0, rate // 2)).astype(np.float32), rate * ratio, rate)
     stages = max(1, math.ceil(abs(math.log2(ratio))))  # each takes a factor of 2 at most
-    graph = av.filter.Graph()
+    graph = Graph()
     source = graph.add_abuffer(format="flt", sample_rate=rate, layout="mono")
     tempos = [graph.add("atempo", f"{ratio ** (-1 / stages):.9f}") for _ in range(stages)]
     graph.link_nodes(source, *tempos, graph.add("abuffersink")).configure()
