@@ -195,7 +195,7 @@ def debleed(paths, folder):
     if status:
         sys.exit(messages)
     outputs = [folder / f"{path.stem}_debled.wav" for path in paths]
-    return outputs, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return outputs, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
 
 
 def score(studio, scene, take, separator):
@@ -222,15 +222,18 @@ def score(studio, scene, take, separator):
     return rows
 
 
-def measure_long(studio, hours, people):
-    """Microphones at 48 kHz, each on its own clock. They repeat 100 s of talk."""
+def measure_long(studio, hours, people, late):
+    """Microphones at 48 kHz, each on its own clock. They repeat 100 s of talk, each time shifted."""
     heard, own = studio.record(replace(HOST, seconds=100), people - 2)
     heard, repeats = heard.astype(np.float32), round(36 * hours)
     rates = [48000 * (1 + ppm * 1e-6) for ppm in (0, 100, 37, 80)[:people]]
 
+    shifts = np.random.RandomState(0).randint(heard.shape[1], size=repeats)
+
     def blocks(sound, rate):
         stream = soxr.ResampleStream(RATE, rate, 1)
-        return (stream.resample_chunk(sound.astype(np.float32), n == repeats - 1) for n in range(repeats))
+        for n in range(int(late and rate == rates[-1]), repeats):
+            yield stream.resample_chunk(np.roll(sound, shifts[n]).astype(np.float32), n == repeats - 1)
 
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{mic}.wav") for mic in range(people)]
@@ -263,11 +266,12 @@ def main():
     parser.add_argument("--takes", type=int, default=3)
     parser.add_argument("--hours", type=float)
     parser.add_argument("--people", type=int, choices=[2, 3, 4], default=4, help="with --hours")
+    parser.add_argument("--late", action="store_true", help="with --hours: one recorder misses 100 s")
     parser.add_argument("--network", metavar="NAME|PATH")
     arguments = parser.parse_args()
     studio = Studio(arguments.corpus, arguments.split)
     if arguments.hours:
-        return measure_long(studio, arguments.hours, arguments.people)
+        return measure_long(studio, arguments.hours, arguments.people, arguments.late)
     separator = arguments.network and sonoprism.Separator.load(arguments.network)
     columns = ["Scene", "Input", "Power ratio", "debleed", *["With the network, at best"] * bool(separator)]
     print(

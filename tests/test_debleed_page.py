@@ -3,10 +3,12 @@
 import re
 from html import unescape
 
+import browser_helpers as browsing
+import pytest
 from test_debleed import RATE, pair, snr
 from test_web_server import visit  # noqa: F401
 
-from sonoprism.audio import write_audio
+from sonoprism.audio import read_audio, write_audio
 from sonoprism.web.tasks.debleed import DEBLEED
 
 
@@ -32,3 +34,20 @@ def test_one_microphone_is_refused_and_a_file_of_two_is_taken(visit, tmp_path): 
     job = visitor.run("debleed", microphone1=visitor.upload(two))
     assert "two, channel 2 before" in visitor.html(job)
     assert visitor.sound(visitor.downloads(job)["two_debled.wav"]).shape == heard.shape
+
+
+@pytest.mark.slow
+def test_in_a_browser_two_files_are_cleaned_heard_and_downloaded(tmp_path):
+    (own, heard), paths = pair(8), [tmp_path / "host.wav", tmp_path / "guest.wav"]
+    for path, sound in zip(paths, heard, strict=True):
+        write_audio(path, sound, RATE)
+    with (
+        browsing.chromium() as browser,
+        browsing.serving(tmp_path) as server,
+        browsing.visit(browser, f"{server.url}/#debleed") as page,
+    ):
+        browsing.pane(page).locator("[type=file]:visible").set_input_files(paths)
+        browsing.press(page)
+        browsing.click(page, "guest")
+        assert browsing.hear(page, "guest", after=0.2).endswith("guest_debled.wav")
+        assert snr(read_audio(browsing.download(page, "host.wav").path())[0][0], own[0]) > 22

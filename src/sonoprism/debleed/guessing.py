@@ -4,6 +4,8 @@ It hears a sample of the microphone's own talker, a sample of the cancelled blee
 A lost word is worse than some bleed, so speech stays unless both its voice and its level are those of bleed.
 """
 
+import ctypes
+import platform
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -47,6 +49,7 @@ def guess_bleed(
         return None
     if not (_powers(gaps()) > LOUD * np.mean(others**2)).any():
         return None
+    release_freed_memory()
     conversation = _separator().listen(
         chain([own, others], gaps()),
         RATE,
@@ -65,6 +68,12 @@ def guess_bleed(
         found.append(block)
     zeros = _between(found, first - last, 0)  # a spool is silent before its start
     return chain(_between(found, 0, first), zeros, _between(found, first, found.samples))
+
+
+def release_freed_memory() -> None:
+    """glibc would keep what each stage freed, and with torch loaded there is no room for that in 1 GB."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @cache

@@ -16,7 +16,7 @@ from sonoprism.audio.stream import BLOCK_SECONDS
 from sonoprism.debleed.cancelling import bleed_blocks
 from sonoprism.debleed.clocks import Clock, find_clocks
 from sonoprism.debleed.coupling import find_coupling, measure_energies
-from sonoprism.debleed.guessing import guess_bleed
+from sonoprism.debleed.guessing import guess_bleed, release_freed_memory
 from sonoprism.debleed.notices import LEAST_GAP, Microphone, clock_notices, coupling_notices
 from sonoprism.debleed.offset import fingerprint
 from sonoprism.debleed.spectra import RATE
@@ -161,6 +161,7 @@ def _group_bleed(
         guessed = _with_guesses(file, spools[index], talkers, scratch, own_bar) if guess else None
         notices = clock_notices(index, places, bool(guessed)) + coupling_notices(index, microphones, coupling)
         found.append(Bleed(file.source, file.clock, guessed or spools[index], lone + notices))
+    release_freed_memory()
     return found
 
 
