@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sonoprism.cli.batch import Stream, Threads, progress_bar, say
+from sonoprism.cli.batch import Stream, Threads, never_collected, progress_bar, say
 from sonoprism.cli.codec.options import (
     CODEC_HELP,
     Bandwidth,
@@ -55,8 +55,9 @@ def audit(
     from sonoprism.report.page import require_report
 
     require_report()
-    from sonoprism.codec.audit.result import JSON, Audit, Comparison
-    from sonoprism.codec.audit.running import audit_codec
+    with never_collected():
+        from sonoprism.codec.audit.result import JSON, Audit, Comparison
+        from sonoprism.codec.audit.running import audit_codec
     from sonoprism.codec.geometry.presets import find_preset
     from sonoprism.devices import using_threads
     from sonoprism.publishing import locked

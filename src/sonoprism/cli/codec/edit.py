@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from sonoprism.cli.batch import Stream, Threads, progress_bar, say
+from sonoprism.cli.batch import Stream, Threads, never_collected, progress_bar, say
 from sonoprism.cli.codec.options import (
     AsJson,
     Bandwidth,
@@ -67,7 +67,8 @@ def edit(
     if output in Protected([recording]):
         raise SonoprismError(f"{output} is the input. Give another name for the output.")
     check_free([output], overwrite)
-    from sonoprism.codec.edit.editing import edit_pitch
+    with never_collected():
+        from sonoprism.codec.edit.editing import edit_pitch
     from sonoprism.devices import using_threads
 
     with using_threads(threads):

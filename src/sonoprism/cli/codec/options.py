@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from sonoprism.cli.batch import never_collected
 from sonoprism.errors import SonoprismError
 
 if TYPE_CHECKING:
@@ -43,14 +44,15 @@ def load(
         random_weights = random_weights and bool(preset.repository)
         bandwidth = bandwidth if preset.architecture in ("encodec", "dac", "mimi") else None
     where = str(resolve_device(device))
-    return load_codec(
-        name,
-        sample_rate=sample_rate,
-        quantize=quantize,
-        random_weights=random_weights,
-        device=where,
-        bandwidth=bandwidth,
-    )
+    with never_collected():
+        return load_codec(
+            name,
+            sample_rate=sample_rate,
+            quantize=quantize,
+            random_weights=random_weights,
+            device=where,
+            bandwidth=bandwidth,
+        )
 
 
 def check_free(paths: list[Path], overwrite: bool) -> None:

@@ -24,7 +24,9 @@ Tick = Callable[[], None]  # called after each unit of work
 def tones(hertz: ArrayLike, phases: ArrayLike, samples: int, rate: int) -> np.ndarray:
     """(..., samples), where the leading axes are those of `hertz` and `phases` broadcast together."""
     cycles = np.asarray(hertz)[..., None] * (np.arange(samples) / rate)
-    return AMPLITUDE * np.sin(2 * np.pi * cycles + np.asarray(phases)[..., None])
+    # Within a turn or two, float32 is exact enough, and its sine is ten times as fast.
+    turn = (cycles - np.rint(cycles)).astype(np.float32)
+    return AMPLITUDE * np.sin(2 * np.pi * turn + np.asarray(phases, np.float32)[..., None])
 
 
 class Probe:

@@ -25,6 +25,6 @@ def shift_pitch(audio: np.ndarray, rate: int, ratio: float) -> np.ndarray:
     blocks = []
     try:
         while True:
-            blocks.append(graph.pull().to_ndarray()[0])  # type: ignore[union-attr]
+            blocks.append(graph.pull().to_ndarray()[0])
     except av.EOFError:
         return fit_length(np.concatenate(blocks), len(audio))
