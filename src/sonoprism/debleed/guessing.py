@@ -80,7 +80,7 @@ def release_freed_memory() -> None:
 def _separator() -> Separator:
     from sonoprism.separation.separator import Separator  # most recordings need no torch
 
-    return Separator.load()
+    return Separator.load(engine="plain")  # the fast one takes 90 MB more, and gaps are short
 
 
 def _is_bleed(conversation: Conversation, own_end: int, others_end: int) -> Flags:
