@@ -22,15 +22,15 @@ def draw_activity(rng: Generator, mixing: Mixing, tracks: int) -> np.ndarray:
     elif kind == 1:
         for track in active[int(tracks > 1 and rng.random() < 0.5) :]:
             length = int(rng.integers(SHORTEST, STEPS))
-            start = rng.choice([0, STEPS - length, int(rng.integers(STEPS - length))])
+            start = int(rng.choice([0, STEPS - length, int(rng.integers(STEPS - length))]))
             track[:start] = track[start + length :] = False
     elif kind == 2:
         active[:] = False
         start = turn = 0
         while start < STEPS - SHORTEST // 2:
-            end = start + rng.integers(SHORTEST, 3 * STEPS // 4)
+            end = start + int(rng.integers(SHORTEST, 3 * STEPS // 4))
             active[turn % tracks, start:end] = True
-            start, turn = end + rng.integers(-SHORTEST // 2, SHORTEST // 2), turn + 1
+            start, turn = end + int(rng.integers(-SHORTEST // 2, SHORTEST // 2)), turn + 1
     elif kind == 3:
         active[1:] = False
         for track in active[1:]:

@@ -81,8 +81,8 @@ def _spans(decoder: Decoder) -> Iterator[Kept | Hole]:
         if not packet.size or (start := packet.pos) is None:
             continue  # these codecs hold no sound back for the end
         if decoder.format == "aac":  # its offsets leave out the bytes that FFmpeg skipped
-            start = _true_offset(decoder, packet, start + skipped)
-            skipped = start - packet.pos
+            skipped = _true_offset(decoder, packet, start + skipped) - start
+            start += skipped
         if frames is None or is_junk(packet):
             decoder.codec.flush_buffers()  # an MP3 frame draws on the bytes of those before it
             continue
