@@ -1,6 +1,7 @@
 """From microphones on one clock to the bleed in each, a passage at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -31,12 +32,14 @@ def bleed_blocks(
     paths = {talker: Paths(bleed) for talker, bleed in enumerate(coupling.bleed.T) if bleed.any()}
     count = -(-samples // min(PASSAGE, MOST_SAMPLES // len(coupling.bleed)))
     fade, tail = np.linspace(0, 1, FADE, dtype=np.float32), None
+
+    def reached_within(index: int, done: float) -> None:
+        reached((index + done) / count)
+
     for index, passage in enumerate(with_margins(blocks, -(-samples // count), MARGIN)):
         bleed = np.zeros_like(passage)
         if paths and passage.any(1).sum() > 1:
-            bleed = _passage_bleed(
-                passage, coupling, paths, lambda done, at=index: reached((at + done) / count)
-            )
+            bleed = _passage_bleed(passage, coupling, paths, partial(reached_within, index))
         own = bleed[:, MARGIN:-MARGIN]
         if tail is not None:
             own[:, :FADE] = (tail + fade * (bleed[:, MARGIN : MARGIN + FADE] - tail))[:, : own.shape[1]]

@@ -10,7 +10,7 @@ from sonoprism.audio import Audio
 from sonoprism.audio.stream import SampleQueue, fit_length
 
 
-def resampled(blocks: Iterable[Audio], from_rate: int, to_rate: int) -> Iterator[Audio]:
+def resampled(blocks: Iterable[Audio], from_rate: float, to_rate: float) -> Iterator[Audio]:
     """With no delay, to the nearest whole length, and at least one sample."""
     if from_rate == to_rate:
         yield from blocks

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from sonoprism.codec.adapters.products import fix_linears
@@ -107,7 +108,7 @@ def _mimi(model: Any, options: Options) -> Codec:
     def bypass(latent: Tensor) -> Tensor:
         """The decoder reads the quantisers' output space, so their projections stay."""
         steps = front.downsample(attend(front.encoder_transformer, latent))
-        return sum(half.output_proj(half.input_proj(steps)) for half in halves)
+        return torch.stack([half.output_proj(half.input_proj(steps)) for half in halves]).sum(0)
 
     def synthesise(vectors: Tensor) -> Tensor:
         return to_audio(attend(back.decoder_transformer, back.upsample(vectors)))

@@ -68,7 +68,7 @@ class Observer:
 
 def draw_phases(signals: Iterable[Signal]) -> tuple[dict[float, float], list[np.ndarray]]:
     """For each distinct tone alone, and for each signal's components when mixed."""
-    chance, alone, mixed = np.random.default_rng(0), {}, []
+    chance, alone, mixed = np.random.default_rng(0), dict[float, float](), []
     for signal in signals:
         alone |= {hertz: chance.uniform(0, 2 * np.pi) for hertz in signal if hertz not in alone}
         mixed.append(chance.uniform(0, 2 * np.pi, len(signal)))

@@ -85,7 +85,7 @@ def measure_edit_directions(
         changes.append([_views(bank, change) for change in after - before])
         tick()
     flat = [views for edit in changes for views in edit]
-    each = {
+    each: dict[str, list[float]] = {
         "channels_for_80_percent": [_holding_most(views["channel_energies"]) for views in flat],
         "bins_for_80_percent": [_holding_most(views["bin_energies"]) for views in flat],
         "share_in_mean": [float(views["share_in_mean"]) for views in flat],

@@ -26,7 +26,8 @@ def measure_tokens(probe: Probe, per_family: int, seed: int, tick: Tick) -> dict
     frames = round((observer.frames + WARM_UP_STEPS) * frames_a_step)
     signals = [signal for family in FAMILIES for signal in draw_signals(family, per_family, seed)]
     phases, _ = draw_phases(signals)
-    tokens, found = [], []
+    tokens: list[np.ndarray] = []
+    found: list[Any] = []
     for latents in batched(latents_alone(probe, phases, frames), TONES_AT_ONCE, strict=False):
         numbers, vectors = (each[..., -observer.frames :] for each in codec.tokenize(np.array(latents)))
         tokens.extend(numbers)

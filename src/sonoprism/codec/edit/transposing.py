@@ -46,9 +46,11 @@ def lift(audio: np.ndarray, rate: int, seconds: np.ndarray, move: Move) -> np.nd
     distance = np.abs(hertz - partial)
     own = distance < REACH_HZ + REACH_SHARE * partial
     for other in move.others:
-        at = np.flatnonzero(np.abs(times - np.clip(times, *other.seconds[[0, -1]])) < 1 / FRAME_RATE)
+        start, end = other.seconds[0] - 1 / FRAME_RATE, other.seconds[-1] + 1 / FRAME_RATE
+        at = np.flatnonzero((start < times) & (times < end))
         its_partial, its_strength = _nearest_partials(other, hertz, times[at], other.harmonics)
-        coincide = np.abs(its_partial - partial[:, at]) < COINCIDE_HZ
+        apart = its_partial - partial[:, at]
+        coincide = np.abs(apart) < COINCIDE_HZ
         own[:, at] &= np.where(
             coincide, strength[:, at] >= its_strength, distance[:, at] < np.abs(hertz - its_partial)
         )

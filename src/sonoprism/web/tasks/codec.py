@@ -56,7 +56,7 @@ def _edit(run: Run, clip: Clip, codec: str, old: str | None, new: str, partial: 
     rate = source.recording.rate
     edit = tools.edit_pitch(
         _load(run, codec),
-        source.recording.blocks(),  # type: ignore[arg-type]
+        source.recording.blocks(),
         old,
         new,
         sample_rate=rate,
