@@ -54,7 +54,7 @@ def test_half_precision_loads_as_float32_that_trains(tmp_path):
 @pytest.mark.parametrize(
     ("form", "header", "settings", "message"),
     [
-        ("direct", {"sonoprism_format": "2"}, {}, "has format '2'.*Upgrade"),
+        ("direct", {"sonoprism_format": "3"}, {}, "has format '3'.*Upgrade"),
         ("direct", {"config": "{"}, {}, "config that can't be used"),
         ("direct", {}, {"colour": 1}, "colour"),
         ("direct", {}, {"dim": 2**40}, "much larger network"),

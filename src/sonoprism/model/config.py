@@ -98,7 +98,7 @@ class ModelConfig(BaseModel):
             "filter_frames must be odd": self.filter_frames % 2,
             "bands need form: bands or gains": banded or not self.bands,
             "filter_frames and phase_features need form: bands, or context_bins": self.form == "bands"
-            or self.low_widths
+            or (self.bands and self.bands[0][1] <= self.context_bins)
             or not (self.filter_frames > 1 or self.phase_features),
             "context_bins need form: gains": self.form == "gains" or not self.context_bins,
             "context_bins can't exceed n_fft / 2": self.context_bins < self.bins,
