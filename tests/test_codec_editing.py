@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from sonoprism.audio import read_audio, write_audio
 from sonoprism.cli import app
-from sonoprism.codec import edit_pitch
+from sonoprism.codec import edit_pitch, load_codec
 from sonoprism.codec.adapters.references import stft_codec
 from sonoprism.codec.edit import editing, rendering
 from sonoprism.errors import AudioError, ModelError, SonoprismError
@@ -214,6 +214,12 @@ def test_a_pitch_that_the_codec_cannot_reproduce_is_explained():
 def test_what_cannot_be_edited_is_explained(audio, options, message):
     with pytest.raises(AudioError, match=message):
         edit(audio, 300, 400, **options)
+
+
+def test_a_pitch_too_high_to_judge_is_refused():
+    tone = np.sin(2 * np.pi * 440 * np.arange(48000) / 48000)
+    with pytest.raises(AudioError, match="under 7680 Hz"):
+        edit_pitch(load_codec("stft", sample_rate=48000), tone, 440, 9000, sample_rate=48000)
 
 
 def test_limits(monkeypatch):

@@ -78,7 +78,7 @@ def test_mimi_moves_a_plucked_note():
 
 def test_mimi_cannot_reproduce_a_high_tone():
     tone = 0.07 * np.sin(2 * np.pi * 440 * np.arange(2 * RATE) / RATE)
-    result = edit_pitch(published("mimi"), tone, 440, 7013, sample_rate=RATE)
+    result = edit_pitch(published("mimi"), tone, 440, 5013, sample_rate=RATE)
     assert result.outcome != "worked" and "can't reproduce" in result.explanation
 
 

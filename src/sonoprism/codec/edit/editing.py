@@ -19,6 +19,7 @@ from sonoprism.codec.edit.peaks import find_peaks
 from sonoprism.codec.edit.rendering import Renderer, Span
 from sonoprism.codec.edit.result import EditResult
 from sonoprism.codec.edit.transposing import Move
+from sonoprism.codec.edit.verdict import RATE as JUDGED_RATE
 from sonoprism.codec.edit.verdict import Claim, Neighbour, Reading, judge
 from sonoprism.codec.edit.waveform import shift_pitch
 from sonoprism.codec.geometry.pitch import parse_pitch
@@ -65,8 +66,8 @@ def edit_pitch(
     codec = load_codec(codec)
     codec.require_decoder()
     highest_hz = 0.48 * min(rate, codec.sample_rate)
-    if max(from_hz or 0, request.to_hz) >= highest_hz:
-        raise AudioError(f"With this recording and codec, pitches must be under {highest_hz:g} Hz.")
+    if max(from_hz or 0, request.to_hz) >= (limit := min(highest_hz, 0.48 * JUDGED_RATE)):
+        raise AudioError(f"With this recording and codec, pitches must be under {limit:g} Hz.")
 
     distinct = original[:1] if (original == original[0]).all() else original  # mono that was saved as stereo
     plan = plan_moves([find_peaks(channel, rate) for channel in distinct], request)
