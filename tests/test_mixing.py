@@ -72,7 +72,7 @@ def test_lone_talkers_pauses_and_dry_targets(speech):
     assert [track.any() for track in mix(speech, 0, lone=1)[1]] == [True, False]
     mixture, targets = mix(speech, 0, speechless=1)
     assert mixture.any() and not targets.any()
-    first, second = np.square(mix(speech, 1, turns=1)[1])
+    first, second = np.square(np.hstack([mix(speech, seed, turns=1)[1] for seed in range(10)]))
     assert np.minimum(first, second).sum() < 0.1 * first.sum()
     mixture, targets = mix(speech, 0, 1, room=1, dry_targets=True)
     assert decibels(mixture, mixture - targets[0]) < 30
