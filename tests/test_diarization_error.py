@@ -151,12 +151,12 @@ def test_the_model_scores_the_same_as_the_turns_that_it_writes(request):
     Path("data").mkdir()
     for name in "three_voices.flac", "three_voices.rttm":
         shutil.copy(request.config.rootpath / "examples/conversation" / name, "data")
-    options = "--model separator-small --speakers"
+    options = "--model separator --speakers"
     assert CliRunner().invoke(app, f"separate data -o found {options} 3".split()).exit_code == 0
     direct, written = (report(f"data {rest}")[1] for rest in (f"{options} oracle", "--estimates found"))
     assert direct["recordings"][0]["found"] == 3 and direct["diarization"]["der"] < 0.5
     assert direct["diarization"]["seconds"] == pytest.approx(written["diarization"]["seconds"], abs=0.02)
-    code, scores = report("data/three_voices.rttm --model separator-small --stream 2")
+    code, scores = report("data/three_voices.rttm --model separator --stream 2")
     assert code == 1 and "stream 2" in scores["failures"][0]["reason"]
 
 
@@ -172,7 +172,7 @@ def test_the_model_scores_the_same_as_the_turns_that_it_writes(request):
         ("true/a.rttm --estimates other/b.rttm --collar nan", "0 seconds or more"),
         ("true --raw", "gives no turns"),
         ("true --metrics der,sdr", "der alone"),
-        ("true --model separator-small", "--recordings"),
+        ("true --model separator", "--recordings"),
     ],
 )
 def test_mistakes(arguments, message):

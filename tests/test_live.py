@@ -190,7 +190,7 @@ def test_real_speech_in_noise_is_within_a_decibel_of_the_offline_result():
 
 def share_right(voices):
     """Of the 20 ms frames in which one of two people speaks alone, those where their track is the louder."""
-    tracks = sources_of(parts_of(Separator.load("separator-small").live(16000), voices.sum(0)))
+    tracks = sources_of(parts_of(Separator.load("separator").live(16000), voices.sum(0)))
     frames = voices.shape[1] // 320
     power, found = ((x[:, : 320 * frames].reshape(2, -1, 320) ** 2).mean(2) for x in (voices, tracks))
     speaking = power > 0.003 * np.percentile(power, 98, axis=1, keepdims=True)

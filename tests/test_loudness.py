@@ -143,7 +143,7 @@ def turns_file(folder):
     return folder / "turns.txt"
 
 
-@pytest.mark.parametrize("command", [["separate", "--model", "separator-small"], ["enhance"]])
+@pytest.mark.parametrize("command", [["separate", "--model", "separator"], ["enhance"]])
 def test_the_commands_on_real_speech(tmp_path, command):
     arguments = [*command, str(EXAMPLES / "clip/two_voices.flac"), "-o", str(tmp_path), "--loudness"]
     assert CliRunner().invoke(app, [*arguments, "-18"]).exit_code == 0

@@ -254,7 +254,7 @@ def test_torch_is_left_as_it_was():
         return *flags, torch.get_num_threads(), torch.get_rng_state().tolist()
 
     before = settings()
-    separator = Separator.load("separator-small", threads=torch.get_num_threads() + 1)
+    separator = Separator.load("separator", threads=torch.get_num_threads() + 1)
     next(separator.stream(duet(1).sum(0), RATE))
     assert settings() == before
     assert all(parameter.requires_grad for parameter in separator.network.parameters())

@@ -52,7 +52,7 @@ def settings(*overrides):
 
 def test_the_command_trains_logs_and_then_fine_tunes(speakers, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
-    result = command("separator-small", speakers, first, *settings(*TINY, "epoch_steps=20"), "--steps", 60)
+    result = command("separator", speakers, first, *settings(*TINY, "epoch_steps=20"), "--steps", 60)
     assert result.stdout.strip() == str(first / "model.safetensors") and "valid_loss" in result.stderr
     assert history(first)[-1]["valid_loss"] < history(first)[0]["valid_loss"] - 0.5
     assert (first / "loss.png").read_bytes().startswith(b"\x89PNG")
@@ -73,7 +73,7 @@ def test_a_model_grows_another_block_and_band(speakers, tmp_path):
     wider = ["model={sample_rate: 16000, n_fft: 128, hop: 64, bands: [[4, 8], [1, 32]], blocks: 2}"]
     still = ["optimizer={rate: 1.0e-9, muon_rate: 1.0e-9}"]
     options = ["--grow", tmp_path / "small", *settings(*TINY, *wider, *still), "--steps", 1]
-    command("separator-small", speakers, tmp_path / "grown", *options)
+    command("separator", speakers, tmp_path / "grown", *options)
     grown = load_any(tmp_path / "grown")
     assert (grown.config.sample_rate, len(grown.blocks)) == (16000, 2)
     for name, tensor in small.state_dict().items():
@@ -82,7 +82,7 @@ def test_a_model_grows_another_block_and_band(speakers, tmp_path):
     with pytest.raises(RecipeError, match="None of the weights"):
         command("voiceprint", speakers, tmp_path / "other", "--grow", tmp_path / "small")
     with pytest.raises(RecipeError, match="Choose one"):
-        command("separator-small", speakers, tmp_path / "other", *options, "--init", tmp_path / "small")
+        command("separator", speakers, tmp_path / "other", *options, "--init", tmp_path / "small")
 
 
 @pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.slow)])

@@ -39,7 +39,7 @@ def task(*overrides):
     return tiny_task(Path("a"), *BRIEF, *overrides)
 
 
-def command(options, recipe="separator-small"):
+def command(options, recipe="separator"):
     settings = [word for setting in [*TINY, *BRIEF] for word in ("--set", setting)]
     arguments = ["train", recipe, "--train", "a", "--valid", "a", "-o", "run", *settings, *options.split()]
     return CliRunner().invoke(app, arguments, catch_exceptions=False)
@@ -93,7 +93,7 @@ def test_a_large_corpus_is_told_apart_by_samples_of_its_files(monkeypatch):
 def test_the_users_files_survive(caplog):
     Path("run/best").mkdir(parents=True)
     for name in "recipe.yaml", "history.csv", "history-2.csv", "loss.png", "state.partial", "best/notes.txt":
-        Path("run", name).write_text("extends: separator-small  # mine\n")
+        Path("run", name).write_text("extends: separator  # mine\n")
     own = contents()
     command("", recipe="run/recipe.yaml")
     assert len(caplog.messages) == 3 and "run/recipe-2.yaml" in caplog.messages[0]

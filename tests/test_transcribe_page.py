@@ -44,7 +44,7 @@ def test_a_click_on_a_line_plays_it(tmp_path):
     hub = {"HF_ENDPOINT": "https://huggingface.co"} | {
         name: value for name, value in os.environ.items() if name.startswith(("HF_HUB_", "HF_ENDPOINT"))
     }
-    with serving(tmp_path, "--model", "separator-small", **hub) as server, chromium() as browser:
+    with serving(tmp_path, "--model", "separator", **hub) as server, chromium() as browser:
         with browse(browser, server.url, **DESKTOP) as page:
             click(page, "Transcribe", "tab")
             upload(page, THREE)

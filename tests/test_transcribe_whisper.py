@@ -24,7 +24,7 @@ SENTENCE = READER[: 3 * 16000]  # He was not an ill disposed young man
 
 @pytest.fixture(scope="module")
 def transcriber():
-    return Transcriber.load("openai/whisper-tiny", "separator-small")
+    return Transcriber.load("openai/whisper-tiny", "separator")
 
 
 def words_in(text):

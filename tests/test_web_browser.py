@@ -45,7 +45,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 TWO, THREE = EXAMPLES / "clip" / "two_voices.flac", EXAMPLES / "conversation" / "three_voices.flac"
 AWKWARD = '<img src=x onerror=alert(1)> "{{7*7}}" ${value} #50% été'
 AWKWARD_STEM = "_img src=x onerror=alert(1)_ _{{7_7}}_ ${value} #50% été"
-QUICK = "--model", "separator-small"
+QUICK = "--model", "separator"
 SHORT_AUDIT = """from sonoprism.cli import main
 from sonoprism.codec.audit import running as audit
 audit.QUICK = audit.Effort("tiny", 4, 1, 4, 40, 2, 1, 1)

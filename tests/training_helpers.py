@@ -39,7 +39,7 @@ def write_speakers(folder):
 
 
 def tiny_task(speakers, *overrides):
-    return prepare_task(load_recipe("separator-small", [*TINY, *overrides]), Corpus(speakers, speakers))
+    return prepare_task(load_recipe("separator", [*TINY, *overrides]), Corpus(speakers, speakers))
 
 
 def gradient(task, examples):

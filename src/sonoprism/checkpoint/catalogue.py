@@ -10,7 +10,6 @@ VOICEPRINT = "voiceprint"
 
 BUNDLED = {
     DEFAULT_SEPARATOR: "Parts voices (the default for separate)",
-    "separator-small": "The same job, several times as fast and less clean",
     DEFAULT_ENHANCER: "Speech in noise (the default for enhance)",
     VOICEPRINT: "Tells who is who",
 }
