@@ -163,7 +163,8 @@ def _excerpt(audio: np.ndarray, first: int, end: int) -> np.ndarray:
 
 
 def _cents(hertz: np.ndarray, reference: np.ndarray | float) -> np.ndarray:
-    return np.abs(1200 * np.log2(np.maximum(hertz, 1) / reference))
+    ratio: np.ndarray = np.maximum(hertz, 1) / reference
+    return 1200 * np.abs(np.log2(ratio))
 
 
 def _steps(claim: Claim, count: int) -> np.ndarray:
@@ -285,4 +286,7 @@ def _energies(
 
 
 def _distance(hertz: np.ndarray, pitch: np.ndarray | float, harmonic: bool) -> np.ndarray:
-    return np.abs(hertz - pitch * (np.round(hertz / pitch).clip(1) if harmonic else 1))
+    number: np.ndarray = np.round(hertz / pitch)
+    nearest = pitch * number.clip(1) if harmonic else pitch
+    distance: np.ndarray = hertz - nearest
+    return np.abs(distance)
