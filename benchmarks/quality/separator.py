@@ -17,6 +17,7 @@ ROWS = (
     ("The same, one pass (`--raw`)", "test-8k", True),
     ("Test speakers, 16 kHz", "test-16k", False),
     ("The same, with noise at 10 dB", "test-16k-noise", False),
+    ("The same, in a room instead", "test-16k-room", False),
     ("Outside sentences, 8 kHz", "outside-sentences-8k", False),
     ("Outside sentences, 16 kHz", "outside-sentences-16k", False),
     ("Outside words, 8 kHz", "outside-words-8k", False),
