@@ -116,6 +116,7 @@ def test_the_judge_of_trials_can_fail():
     )
 
 
+@pytest.mark.slow
 def test_a_dead_encoder_still_gets_a_page():
     dead = nn.Conv1d(1, 2, 320, 160)
     nn.init.zeros_(dead.weight)
@@ -225,6 +226,7 @@ def command(*words):
     return CliRunner().invoke(app, ["codec", "audit", *map(str, words)], catch_exceptions=False).stdout
 
 
+@pytest.mark.slow
 def test_the_command_compares_codecs_on_ones_own_audio_and_exports(small_audit, tmp_path, monkeypatch):
     monkeypatch.setattr("sonoprism.codec.audit.running.QUICK", replace(TINY, signals_per_rate=0))
     small_audit.save(tmp_path / "earlier")

@@ -192,6 +192,7 @@ def test_a_muted_microphone_stays_silent_and_a_late_one_is_named():
 
 
 @pytest.mark.parametrize("stopped", [False, True], ids=["started late", "stopped early"])
+@pytest.mark.slow
 def test_a_talker_whose_microphone_is_off_is_removed_by_their_voice(stopped):
     own = np.hstack([voices()[:2], soxr.resample(voices()[:2].T, 100, 102).T])  # a copy would match twice
     heard, half, seen = microphones(own, echo=0.2), voices().shape[1], []

@@ -45,6 +45,7 @@ def test_engines_agree(config, batch, samples):
     assert agreement(network(mixture), tuned(mixture)) > 80
 
 
+@pytest.mark.slow
 @settings(max_examples=EXAMPLES // 2)
 @given(configs(), st.tuples(st.integers(1, 5), st.integers(2, 70), st.integers(2, 20)), st.integers(1, 3))
 @example(SMALL, (1, 1700, 3), 2)  # rows that are longer than a tile

@@ -163,6 +163,7 @@ def test_three_people_keep_their_tracks_and_a_spare_one_is_silent():
 
 
 @either
+@pytest.mark.slow
 def test_memory_stays_flat(kind, monkeypatch):
     monkeypatch.setattr(following, "REMEMBERED", 4)
     model, sizes = ORACLES[kind](), []

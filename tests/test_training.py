@@ -179,6 +179,7 @@ def test_two_processes_equal_one_with_the_joint_batch(speakers, tmp_path):
         assert rank["scores"] == pytest.approx(scores, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_voiceprint_learns_to_tell_voices_apart(speakers, tmp_path):
     small = ["model.channels=16", "seconds=0.25", "batch=16", "valid_items=20", "schedule.warmup=2"]
     command("voiceprint", speakers, tmp_path, *settings(*small, "precision=float32"), "--steps", 40)
