@@ -33,7 +33,7 @@ from engines_shapes import SHAPES, agreement, network_for, noise
 from sonoprism.fast.jit import Array, Int, Variable, Vector, build, loop
 from sonoprism.fast.processor import LANES, REGISTERS
 from sonoprism.fast.products import Float32
-from sonoprism.fast.toom_cook import ToomCook
+from sonoprism.toom_cook import ToomCook
 
 READ_ONNX = ("onnxruntime", "openvino")
 OURS = ("plain", "fast")

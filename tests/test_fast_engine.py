@@ -23,9 +23,9 @@ from sonoprism.fast import _swap, gpu, tune
 from sonoprism.fast.backward import fuse_for_training
 from sonoprism.fast.cpu import FusedBlock
 from sonoprism.fast.products import available_precisions
-from sonoprism.fast.toom_cook import ToomCook
 from sonoprism.fast.workers import run_all
 from sonoprism.model.layers import ConvSwiGLU, DualPathBlock
+from sonoprism.toom_cook import ToomCook
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,9 @@
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from os import PathLike, fspath
+from pathlib import Path
 
 import numpy as np
 
@@ -44,3 +45,10 @@ class Spool:
     def blocks(self, step: int) -> Iterator[Audio]:
         for start in range(0, self.samples, step):
             yield self.read(start, min(start + step, self.samples))
+
+
+def spooled(blocks: Iterable[Audio], folder: Path | None = None) -> Spool:
+    spool = Spool(folder)
+    for block in blocks:
+        spool.append(block)
+    return spool

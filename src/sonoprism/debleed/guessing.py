@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sonoprism.audio import Audio
-from sonoprism.audio.spool import Spool
+from sonoprism.audio.spool import Spool, spooled
 from sonoprism.audio.stream import BLOCK_SECONDS, excerpt
 from sonoprism.debleed.spectra import RATE
 from sonoprism.separation.progress import Pass
@@ -63,9 +63,8 @@ def guess_bleed(
     for stream, start, end in zip(bleed.streams, bleed.starts, bleed.ends, strict=True):
         owners[stream, start:end] = 0
     rendering = replace(conversation, found=replace(conversation.found, owners=owners)).render(False, Pass())
-    found = Spool(scratch)
-    for block in excerpt((piece.sources[:1] for piece in rendering.pieces), own.size + others.size, None):
-        found.append(block)
+    track = (piece.sources[:1] for piece in rendering.pieces)
+    found = spooled(excerpt(track, own.size + others.size, None), scratch)
     zeros = _between(found, first - last, 0)  # a spool is silent before its start
     return chain(_between(found, 0, first), zeros, _between(found, first, found.samples))
 

@@ -1,6 +1,6 @@
 """The stages, in order: read each file, put all on one clock, find the bleed, and take it from each file."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -11,7 +11,7 @@ import numpy as np
 
 from sonoprism.audio import Audio
 from sonoprism.audio.source import Source
-from sonoprism.audio.spool import Spool
+from sonoprism.audio.spool import Spool, spooled
 from sonoprism.audio.stream import BLOCK_SECONDS
 from sonoprism.debleed.cancelling import bleed_blocks
 from sonoprism.debleed.clocks import Clock, find_clocks
@@ -71,7 +71,7 @@ def find_bleed(
     for file, source in enumerate(sources):
         own = bar.part(0, READ).part(file / len(sources), (file + 1) / len(sources))
         blocks = resampled(source.recording.blocks(), source.recording.rate, RATE)
-        sounds.append(_spooled(own.counting(blocks, RATE), scratch))
+        sounds.append(spooled(own.counting(blocks, RATE), scratch))
     groups = _clocks(sources, sounds, scratch, partial(bar.part(READ, ALIGNED).reached, 0))
     found: dict[int, Bleed] = {}
     for index, clocks in enumerate(groups):
@@ -90,17 +90,10 @@ def _clocks(
     for source, sound in zip(sources, sounds, strict=True):
         heartbeat()
         mixes.append(
-            sound if sound.rows == 1 else _spooled(map(source.survey.mix, sound.blocks(STEP)), scratch)
+            sound if sound.rows == 1 else spooled(map(source.survey.mix, sound.blocks(STEP)), scratch)
         )
-        fingerprints.append(_spooled(fingerprint(mixes[-1].blocks(STEP), RATE), scratch))
+        fingerprints.append(spooled(fingerprint(mixes[-1].blocks(STEP), RATE), scratch))
     return find_clocks(mixes, fingerprints, heartbeat)
-
-
-def _spooled(blocks: Iterable[Audio], scratch: Path | None) -> Spool:
-    spool = Spool(scratch)
-    for block in blocks:
-        spool.append(block)
-    return spool
 
 
 @dataclass(frozen=True)
@@ -178,9 +171,9 @@ def _with_guesses(
     rows, guesses = cancelled.rows, []
     for row in range(rows):
         own = itemgetter(slice(row, row + 1))
-        bleed = _spooled(map(own, cancelled.blocks(STEP)), scratch)
+        bleed = spooled(map(own, cancelled.blocks(STEP)), scratch)
         both = stacked(bleed.blocks(STEP), file.clock.to_common(map(own, file.sound.blocks(STEP))))
-        cleaned = _spooled((block[1:] - block[:1] for block in both), scratch)
+        cleaned = spooled((block[1:] - block[:1] for block in both), scratch)
         guesses.append(
             guess_bleed(cleaned, bleed, (first, last), scratch, bar.part(row / rows, (row + 1) / rows))
         )
@@ -189,7 +182,7 @@ def _with_guesses(
     blocks = cancelled.blocks(STEP)
     for guess in guesses:
         blocks = stacked(blocks, guess or _silence(1, cancelled.samples))
-    return _spooled((block[:rows] + block[rows:] for block in blocks), scratch)
+    return spooled((block[:rows] + block[rows:] for block in blocks), scratch)
 
 
 def _silence(rows: int, samples: int) -> Iterator[Audio]:

@@ -18,8 +18,8 @@ from sonoprism.fast.calling import Layout, prepare
 from sonoprism.fast.jit import Array, Int, Vector, build, loop
 from sonoprism.fast.processor import LANES
 from sonoprism.fast.products import HEIGHT, PRECISIONS, Float32
-from sonoprism.fast.toom_cook import ToomCook, transposed
 from sonoprism.model.layers import DepthwiseSwiGLU, Residual
+from sonoprism.toom_cook import ToomCook, transposed
 
 BATCH = 20 * HEIGHT  # pieces at a time
 SLICE = 32  # hidden channels that are gated at a time

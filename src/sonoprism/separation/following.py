@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sonoprism.audio import Audio
+from sonoprism.audio.spool import spooled
 from sonoprism.audio.stream import SampleQueue
 from sonoprism.errors import SonoprismError
 from sonoprism.outputs.values import Piece, Turn
-from sonoprism.separation.hearing import Listener, spooled
+from sonoprism.separation.hearing import Listener
 from sonoprism.separation.progress import Pass
 from sonoprism.separation.render import gated, route
 from sonoprism.speakers import Count

@@ -1,6 +1,6 @@
 """From the network's streams to embedded segments of speech: all that deciding who is who needs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from sonoprism.audio import Audio, resample
-from sonoprism.audio.spool import Spool
+from sonoprism.audio.spool import Spool, spooled
 from sonoprism.model.voiceprint import Voiceprint
 from sonoprism.separation.activity import BLOCK, Detect, find_activity
 from sonoprism.separation.blocks import resampled
@@ -25,13 +25,6 @@ class Heard:
     segments: Segments
     energies: np.ndarray  # of each segment, in all
     shape: tuple[int, ...]  # (streams, frames)
-
-
-def spooled(blocks: Iterable[Audio], folder: Path | None = None) -> Spool:
-    spool = Spool(folder)
-    for block in blocks:
-        spool.append(block)
-    return spool
 
 
 @dataclass(frozen=True)

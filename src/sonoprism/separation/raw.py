@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from sonoprism.audio import Audio
+from sonoprism.audio.spool import spooled
 from sonoprism.errors import AudioError
 from sonoprism.outputs.values import Piece, Turn
 from sonoprism.separation.activity import Detect, find_activity
 from sonoprism.separation.blocks import resampled
-from sonoprism.separation.hearing import spooled
 from sonoprism.separation.local import fit_gains
 from sonoprism.separation.runner import Runner
 from sonoprism.speakers.frames import FRAMES_A_SECOND, RATE, frames_in, runs

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sonoprism.audio.source import Progress, Source
+from sonoprism.audio.spool import spooled
 from sonoprism.checkpoint import DEFAULT_SEPARATOR, load_voiceprint
 from sonoprism.devices import using_threads
 from sonoprism.errors import AudioError, SonoprismError
@@ -25,7 +26,7 @@ from sonoprism.separation.counting import count_people
 from sonoprism.separation.detector import Detector
 from sonoprism.separation.files import FileJob
 from sonoprism.separation.following import Follower, Tracking, turn_within
-from sonoprism.separation.hearing import Listener, spooled
+from sonoprism.separation.hearing import Listener
 from sonoprism.separation.live import LiveSeparator, Pace
 from sonoprism.separation.options import Channel, FilePath, Reading, Separating
 from sonoprism.separation.pipeline import Pipeline, weights_digest

@@ -1,7 +1,10 @@
 """Float32 products and short filters whose weights are fixed, in the least time on a CPU."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from sonoprism.toom_cook import ToomCook
 
 # With AMD's AVX-512, oneDNN is twice as fast as torch's MKL. With AVX2 it is a tenth slower.
 HAS_ONEDNN = (
@@ -10,8 +13,7 @@ HAS_ONEDNN = (
     and all(hasattr(torch.ops.mkldnn, name) for name in ("_reorder_linear_weight", "_linear_pointwise"))
 )
 USUAL_ROWS = 512  # that the weights are laid out for; any number works
-POINTS = (0, 0.65, -0.65, 1.535, -1.535)  # with infinity, those that magnify rounding errors least
-TILE = len(POINTS) + 1
+TILE = 6  # points of Toom-Cook
 
 
 class FixedLinear(nn.Module):
@@ -38,10 +40,12 @@ class TiledFilter:
     """
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        self.taps, self.bias = weight.shape[1], bias
-        self.step = TILE + 1 - self.taps
-        self.spread, self.gather = _powers(TILE).inverse().T.float(), _powers(self.step).T.float()
-        at_points = _powers(self.taps).float() @ weight
+        plan = ToomCook(weight.shape[1], TILE)
+        self.step, self.bias = plan.step, bias
+        self.spread, self.gather = (
+            torch.from_numpy(np.matmul(*factors).T).float() for factors in (plan.wide, plan.narrow)
+        )
+        at_points = torch.from_numpy(plan.taps).float() @ weight
         self.products = [FixedLinear(each, None) for each in at_points.unbind(1)]
 
     def spare(self, rows: int) -> int:
@@ -57,12 +61,6 @@ class TiledFilter:
         )
         output = torch.baddbmm(self.bias, self.gather.expand(len(tiles), -1, -1), products)
         return output.view(len(rows), -1, len(self.bias))
-
-
-def _powers(count: int) -> Tensor:
-    """(TILE, count): evaluates a polynomial at each point."""
-    finite = torch.tensor(POINTS, dtype=torch.float64)[:, None] ** torch.arange(count)
-    return torch.cat([finite, torch.eye(count)[-1:]])
 
 
 def fix_linears(module: nn.Module) -> None:
