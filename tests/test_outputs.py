@@ -3,7 +3,10 @@
 import errno
 import json
 import os
+import queue
 import shutil
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +19,10 @@ from sonoprism.audio import read_audio, write_audio
 from sonoprism.audio.reader import AudioFile
 from sonoprism.audio.source import Source
 from sonoprism.audio.writer import AudioWriter
-from sonoprism.cli.batch import run_batch
+from sonoprism.cli.batch import Stopped, Work, run_batch
 from sonoprism.errors import OutputError
 from sonoprism.outputs.values import Piece, Rendering, Turn
+from sonoprism.parallel import in_order
 from sonoprism.separation.files import FileJob
 
 RATE = 8000
@@ -62,10 +66,10 @@ def in_a_folder_with_a_recording(tmp_path, monkeypatch):
 def batch(capsys):
     """Gives the exit status, the lines of output and the lines of errors."""
 
-    def batch(*inputs, to="out", process=separate, **options):
+    def batch(*inputs, to="out", process=separate, spread=map, **options):
         status = 0
         try:
-            run_batch(list(map(Path, inputs)), Path(to), lambda: process, **options)
+            run_batch(list(map(Path, inputs)), Path(to), lambda: Work(process, spread), **options)
         except typer.Exit as exit:
             status = exit.exit_code
         return status, *(text.splitlines() for text in capsys.readouterr())
@@ -327,3 +331,24 @@ def test_cancelling_while_encoding_leaves_nothing():
     with pytest.raises(KeyboardInterrupt):
         separate("t.wav", "out", format="flac", progress=cancel)
     assert not list(Path("out").iterdir())
+
+
+def test_files_under_way_on_other_cores_stop_when_the_batch_does(batch):
+    started, ended = threading.Event(), queue.Queue()
+
+    def process(path, progress, **_):
+        if path.name == "t.wav":
+            assert started.wait(20)
+            raise KeyboardInterrupt
+        started.set()
+        try:
+            for _ in range(2000):
+                progress(0, 1)
+                time.sleep(0.01)
+        except Exception as error:
+            ended.put(error)
+
+    record("u.wav")
+    with pytest.raises(KeyboardInterrupt):
+        batch("t.wav", "u.wav", process=process, spread=lambda work, items: in_order(work, items, 2))
+    assert isinstance(ended.get(timeout=10), Stopped)

@@ -127,6 +127,22 @@ def test_a_batch_goes_on_past_bad_files(run, oracle):
     ]
 
 
+@pytest.mark.parametrize("format", ["wav", "flac"])
+def test_more_cores_write_the_same_files_and_lines(run, monkeypatch, format):
+    monkeypatch.setattr(Separator, "load", lambda *_, threads, **k: oracle_separator(threads=threads))
+    for number in range(5):
+        record(f"in/{number}.wav", audio=VOICES.sum(0)[: (number + 1) * RATE])
+    Path("in/2b.wav").write_text("not sound")
+    record("in/long.wav", audio=resample(VOICES.sum(0), RATE, 2 * RATE))
+    monkeypatch.setattr("sonoprism.cli.batch.SMALL_FILE", Path("in/long.wav").stat().st_size - 1)
+    results = []
+    for threads in 1, 3:
+        lines = run("separate", "in", "-o", "out", "--format", format, "--threads", threads)
+        results.append((lines, {name: Path("out", name).read_bytes() for name in tree("out")}))
+        Path("out").rename(f"out{threads}")
+    assert results[0] == results[1] and results[0][0][0] == 1 and "long.json" in results[0][1]
+
+
 def test_inputs_with_one_stem_never_collide(run, oracle):
     names = "a.wav", "A.flac", "x/b.wav", "y/b.wav", "x/z/c.wav", "y/z/c.wav"
     record(*names)

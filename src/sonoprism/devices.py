@@ -2,6 +2,7 @@
 
 import logging
 import re
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from sonoprism.errors import SonoprismError
 OUT_OF_MEMORY = re.compile(
     r"out of memory|can't allocate memory|not enough memory|invalid buffer size|alloc_failed|bad.alloc", re.I
 )
+
+_worker = threading.local()
 
 
 def resolve_device(name: str | torch.device = "auto") -> torch.device:
@@ -65,11 +68,25 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
+def become_worker() -> None:
+    """This thread works beside others. It keeps its share of the cores, whatever its callers ask for."""
+    _worker.share = torch.get_num_threads()  # a thread takes torch's setting at its first call
+
+
+def is_worker() -> bool:
+    return hasattr(_worker, "share")
+
+
+def thread_count(threads: int | None = None) -> int:
+    """How many threads the caller may use, if it was told `threads`."""
+    return getattr(_worker, "share", threads or torch.get_num_threads())
+
+
 @contextmanager
 def using_threads(threads: int | None) -> Iterator[None]:
     """Run with `threads` CPU threads, or with torch's own number if None."""
-    before = torch.get_num_threads()
-    if threads is None or threads == before:
+    before, threads = torch.get_num_threads(), thread_count(threads)
+    if threads == before:
         yield
         return
     torch.set_num_threads(threads)

@@ -58,7 +58,7 @@ def replacing(path: str | PathLike[str]) -> Iterator[Path]:
 def staging(folder: Path, name: str) -> Iterator[Stage]:
     """A stage for the output `name` and the files that go with it. Nothing unpublished outlives the block."""
     stage = Stage(_hidden(folder, name, ".partial"))
-    with locked(folder, name), _closing_stages_on_signals():
+    with locked(folder, name), closing_stages_on_signals():
         stage.close()  # what a killed run left
         _open_stages[stage] = os.getpid()
         try:
@@ -105,7 +105,7 @@ def _hidden(folder: Path, name: str, suffix: str) -> Path:
 
 
 @contextmanager
-def _closing_stages_on_signals() -> Iterator[None]:
+def closing_stages_on_signals() -> Iterator[None]:
     """These signals skip `finally`. A program's own handlers are left as they are."""
     on_main_thread = threading.current_thread() is threading.main_thread()
     fatal = [n for n in ENDING_SIGNALS if on_main_thread and signal.getsignal(n) is signal.SIG_DFL]

@@ -5,14 +5,19 @@ from pathlib import Path
 from typing import Any
 
 DEFAULT_SEPARATOR = "separator"
+SMALL_SEPARATOR = "separator-small"
 DEFAULT_ENHANCER = "enhancer"
 VOICEPRINT = "voiceprint"
 
 BUNDLED = {
     DEFAULT_SEPARATOR: "Parts voices (the default for separate)",
+    SMALL_SEPARATOR: "Parts voices less well, in less time",
     DEFAULT_ENHANCER: "Speech in noise (the default for enhance)",
     VOICEPRINT: "Tells who is who",
 }
+
+# The models that hear only the overlaps by default. The others are cheap, or also clean a lone voice.
+CASCADED = ("wsj0-2mix", "libri2mix")
 
 RELEASE_URL = "https://github.com/merlresearch/tf-locoformer/raw/b76d38baad9428629cb2fbf23a951e4c76290015"
 AVERAGED_WEIGHTS = "valid.loss.ave_5best.pth"

@@ -5,18 +5,23 @@ import errno
 import gc
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import chain, groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TextIO
 
 import typer
 
 from sonoprism.errors import AudioError, SonoprismError
 
 if TYPE_CHECKING:
+    from sonoprism.audio.source import Progress
     from sonoprism.outputs import Outputs
+    from sonoprism.outputs.batch import Item
 
+SMALL_FILE = 8 << 20  # bytes. Up to this, each core takes files of its own; a larger file gets them all
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 INPUT, OUTPUT, MODEL = "Input", "Output", "Model"  # the panels of --help
 
@@ -67,19 +72,25 @@ Precision = Annotated[str, option(MODEL, "float32, bf16, int8, or fp16 on a GPU.
 Threads = Annotated[int | None, option(MODEL, "CPU threads. All cores by default.", metavar="N", min=1)]
 
 
+class Work(NamedTuple):
+    process: Callable[..., Outputs]  # one file
+    spread: Callable[..., Iterator[Any]] = map  # as `map`, but it may take several small files at once
+
+
+class Stopped(Exception):
+    """Ends the files that are under way when their batch ends."""
+
+
 def run_batch(
-    inputs: list[Path],
-    folder: Path,
-    load: Callable[[], Callable[..., Outputs]],
-    protect: Iterable[Path] = (),
-    **options: Any,
+    inputs: list[Path], folder: Path, load: Callable[[], Work], protect: Iterable[Path] = (), **options: Any
 ) -> None:
-    """Process every input with the function that `load` gives. A bad file is named, and the rest go on.
+    """Process every input with what `load` gives. A bad file is named, and the rest go on.
 
     No output replaces an input, or one of the files in `protect`.
     """
     from sonoprism.outputs import Protected
     from sonoprism.outputs.batch import plan_batch
+    from sonoprism.publishing import closing_stages_on_signals
 
     batch = plan_batch(inputs)
     protected, failures = Protected(batch.inputs, protect), len(batch.problems)
@@ -88,25 +99,41 @@ def run_batch(
     if not batch.items:
         raise typer.Exit(1)
     with never_collected():
-        process = load()
-    for number, item in enumerate(batch.items, 1):
-        count = f"{number}/{len(batch.items)} " if len(batch.items) > 1 else ""
+        work = load()
+    bars: dict[Item, Progress | None] = {}  # only the file whose result is awaited has one
+    stopped = threading.Event()
+
+    def attempt(item: Item) -> Outputs | AudioError | OSError:
+        def progress(completed: float, total: float) -> None:
+            if stopped.is_set():
+                raise Stopped
+            if bar := bars.get(item):
+                bar(completed, total)
+
         try:
-            with progress_bar(count + item.path.name) as progress:
-                place = {"folder": folder / item.folder, "stem": item.stem, "protect": protected}
-                outputs = process(item.path, progress=progress, **place, **options)
+            place = {"folder": folder / item.folder, "stem": item.stem, "protect": protected}
+            return work.process(item.path, progress=progress, **place, **options)
         except (AudioError, OSError) as error:
+            return error
+
+    groups = groupby(batch.items, lambda item: item.size <= SMALL_FILE)
+    outcomes = chain.from_iterable((work.spread if small else map)(attempt, same) for small, same in groups)
+    with closing_stages_on_signals(), ExitStack() as stack:
+        stack.callback(stopped.set)
+        for number, item in enumerate(batch.items, 1):
+            count = f"{number}/{len(batch.items)} " if len(batch.items) > 1 else ""
+            with progress_bar(count + item.path.name) as bars[item]:
+                outcome = next(outcomes)
+            del bars[item]
+            if not isinstance(outcome, Exception):
+                report(item.path, outcome)
+                continue
             failures += 1
-            line, left = (
-                f"error: {item.path}: {str(error).removeprefix(f'{item.path}: ')}",
-                len(batch.items) - number,
-            )
-            if left and _disk_is_full(error):
+            line = f"error: {item.path}: {str(outcome).removeprefix(f'{item.path}: ')}"
+            if number < len(batch.items) and _disk_is_full(outcome):
                 say(f"{line}. Make room, and the same command goes on from here", sys.stderr)
                 break
             say(line, sys.stderr)
-        else:
-            report(item.path, outputs)
     if failures:
         raise typer.Exit(1)
 

@@ -59,6 +59,10 @@ def enhance(
 
         return Enhancer.load(model, engine=engine, device=device, precision=precision, threads=threads)
 
+    def load_work() -> batch.Work:
+        enhancer = load()
+        return batch.Work(enhancer.enhance_file, enhancer.runner.map)
+
     reading: dict[str, Any] = {
         "start": start,
         "duration": duration,
@@ -77,4 +81,4 @@ def enhance(
         piping.run_pipe(inputs[0], load, max_attenuation, sample_rate=input_rate, **reading)
     else:
         options = {"sample_rate": input_rate, "max_attenuation": max_attenuation, **reading, **writing}
-        batch.run_batch(inputs, output, lambda: load().enhance_file, **options)
+        batch.run_batch(inputs, output, load_work, **options)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from sonoprism.cli import batch
-from sonoprism.cli.batch import INPUT, OUTPUT, option
+from sonoprism.cli.batch import INPUT, MODEL, OUTPUT, option
 from sonoprism.errors import SonoprismError
 from sonoprism.speakers import MOST_SPEAKERS, Count
 
@@ -33,6 +33,15 @@ Turns = Annotated[
 Gate = Annotated[bool, option(OUTPUT, "Mute each track outside its person's turns.", "--gate")]
 Raw = Annotated[
     bool, option(OUTPUT, "The network's own output: one pass, at its rate, no gain fit.", "--raw")
+]
+Cascade = Annotated[
+    bool | None,
+    option(
+        MODEL,
+        "Run the model only where a small one hears overlap. On by default for wsj0-2mix and libri2mix.",
+        "--cascade/--no-cascade",
+        show_default=False,
+    ),
 ]
 
 
@@ -82,6 +91,7 @@ def separate(
     stream: batch.Stream = None,
     input_rate: batch.InputRate = None,
     model: batch.Model = None,
+    cascade: Cascade = None,
     engine: batch.Engine = "fast",
     device: batch.Device = "auto",
     precision: batch.Precision = "float32",
@@ -94,11 +104,13 @@ def separate(
     Count.of(speakers)
     samples = parse_voices(voices or [])
 
-    def load() -> Callable[..., Any]:
+    def load() -> batch.Work:
         from sonoprism import Separator
 
-        separator = Separator.load(model, engine=engine, device=device, precision=precision, threads=threads)
-        return with_own_turns(separator.separate_file, turns, inputs)
+        separator = Separator.load(
+            model, engine=engine, device=device, precision=precision, threads=threads, cascade=cascade
+        )
+        return batch.Work(with_own_turns(separator.separate_file, turns, inputs), separator.runner.map)
 
     options: dict[str, Any] = {
         "speakers": speakers,

@@ -1,6 +1,5 @@
 """`sonoprism transcribe`"""
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 from sonoprism.cli import batch
@@ -52,7 +51,7 @@ def transcribe(
     Count.of(speakers)
     samples = parse_voices(voices or [])
 
-    def load() -> Callable[..., Any]:
+    def load() -> batch.Work:
         from sonoprism import Transcriber
         from sonoprism.transcribe.whisper import language_code
 
@@ -60,7 +59,7 @@ def transcribe(
         transcriber = Transcriber.load(
             asr, model, engine=engine, device=device, precision=precision, threads=threads
         )
-        return with_own_turns(transcriber.transcribe_file, turns, inputs)
+        return batch.Work(with_own_turns(transcriber.transcribe_file, turns, inputs))
 
     people: dict[str, Any] = {"speakers": speakers, "voices": samples, "turns": turns, "language": language}
     reading: dict[str, Any] = {"start": start, "duration": duration, "channel": channel, "stream": stream}

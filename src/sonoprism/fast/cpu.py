@@ -35,7 +35,7 @@ class FusedMacaron:
     def __call__(self, x: np.ndarray, out: np.ndarray) -> None:
         """Both are (batch, rows, length, dim), in any layout. They may be the same."""
         batch, rows, length, _ = x.shape
-        tiles = even_slices(rows, TILE // length, max(2, torch.get_num_threads()))
+        tiles = even_slices(rows, TILE // length, torch.get_num_threads())
         parts = [(item, tile) for tile in tiles for item in range(batch)]
 
         def run(index: int) -> None:

@@ -19,6 +19,7 @@ class Item:
     path: Path
     folder: Path  # for its outputs, relative to the output folder
     stem: str
+    size: int = 0  # bytes
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,7 @@ def plan_batch(inputs: Iterable[Path]) -> Batch:
     items = []
     for item in found.values():
         try:
-            item.path.stat()
-            items.append(item)
+            items.append(replace(item, size=item.path.stat().st_size))
         except OSError as error:
             problems.append(f"{item.path}: {error.strerror}")
     return Batch(_with_distinct_stems(items), Protected(item.path for item in items), problems)

@@ -1,17 +1,21 @@
 """A recording's place in an output folder: what is there already, and what may give way."""
 
 import os
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from sonoprism.background import threaded_map
 from sonoprism.errors import OutputError
 from sonoprism.outputs.manifest import Manifest, Outputs, checksum, read_manifest, write_manifest
 from sonoprism.outputs.names import folded
 from sonoprism.outputs.ownership import Protected, is_ours
 from sonoprism.publishing import Stage
+
+_publishing = threading.Lock()  # two recordings of a batch may want one name for their outputs
 
 
 @dataclass(frozen=True)
@@ -66,10 +70,16 @@ class Destination:
                 raise OutputError(f"{path} already exists, and {why}; move it, or choose another folder")
         return edited
 
-    def publish(self, stage: Stage, manifest: Manifest, notices: Sequence[str]) -> Outputs:
+    def publish(self, stage: Stage, manifest: Manifest, notices: Sequence[str], threads: int = 1) -> Outputs:
         """Put the staged files in place of the earlier ones. The manifest goes last."""
-        manifest["checksums"] = {name: checksum(stage.path / name) for name in manifest["files"]}
+        with threaded_map(threads) as each:
+            checksums = each(checksum, [stage.path / name for name in manifest["files"]])
+            manifest["checksums"] = dict(zip(manifest["files"], checksums, strict=True))
         write_manifest(stage.path / self.manifest.name, manifest)
+        with _publishing:
+            return self._move_in(stage, manifest, notices)
+
+    def _move_in(self, stage: Stage, manifest: Manifest, notices: Sequence[str]) -> Outputs:
         edited = self.check(manifest["files"])  # again, since the work may have taken hours
         # All the earlier files go, or a run with fewer people or another format would leave stale tracks.
         earlier = [*self.earlier["files"], self.manifest.name] if self.earlier else []

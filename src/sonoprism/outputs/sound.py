@@ -3,17 +3,20 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from itertools import batched, zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from sonoprism.audio import Audio
 from sonoprism.audio.spool import Spool
+from sonoprism.background import threaded_map
 from sonoprism.outputs.loudness import find_level, level_notices
 from sonoprism.outputs.manifest import Track
 
 # The highest sample that each format is given. Lossy coding overshoots.
 CEILINGS = {"flac": 1.0, "mp3": 0.89, "opus": 0.89}
+OPEN_FILES = 32  # that are encoded side by side
 
 
 @dataclass(frozen=True)
@@ -33,16 +36,16 @@ def safe_gain(peak: float, format: str) -> float:
 
 
 def write_sounds(
-    folder: Path, groups: Sequence[Sounds], format: str, progress: Callable[[], None]
+    folder: Path, groups: Sequence[Sounds], format: str, progress: Callable[[], None], threads: int = 1
 ) -> tuple[int, float]:
     """Gives the files' length in samples, and the gain that they all got.
 
     `progress` is called while files are encoded after the last block has come. It may raise to cancel.
     """
-    gain = 1.0
-    if format in CEILINGS:
-        groups, gain = _turned_down(_held(groups, format, folder, progress), format)
-    return max(_write(folder, sounds) for sounds in groups), gain
+    if format not in CEILINGS:
+        return max(_write(folder, [sounds], threads) for sounds in groups), 1.0
+    files, gain = _turned_down(_held(groups, format, folder, progress), format)
+    return _write_held(folder, files, threads), gain
 
 
 def write_levelled(
@@ -52,6 +55,7 @@ def write_levelled(
     progress: Callable[[], None],
     tracks: Sequence[Track],
     loudness: float,
+    threads: int = 1,
 ) -> tuple[int, float, list[str]]:
     """As `write_sounds`, with each of `tracks` at `loudness`. Their entries get what was done to them.
 
@@ -66,7 +70,7 @@ def write_levelled(
         notices += level_notices(name, level, loudness, file.peak)
         levelled.append(file.sounds(name, level.applied(file.blocks(), file.group.rate)))
     others, gain = _turned_down(files, format)
-    return max(_write(folder, sounds) for sounds in levelled + others), gain, notices
+    return _write_held(folder, levelled + others, threads), gain, notices
 
 
 @dataclass
@@ -114,19 +118,25 @@ def _turned_down(files: Mapping[str, _Held], format: str) -> tuple[list[Sounds],
     return [file.sounds(name, file.blocks(gain)) for name, file in files.items()], gain
 
 
-def _write(folder: Path, sounds: Sounds) -> int:
+def _write_held(folder: Path, files: Sequence[Sounds], threads: int) -> int:
+    return max(_write(folder, some, threads) for some in batched(files, OPEN_FILES, strict=False))
+
+
+def _write(folder: Path, groups: Sequence[Sounds], threads: int) -> int:
+    """This thread reads a block of each group in turn, and each file's part is encoded on any thread."""
     from sonoprism.audio.writer import AudioWriter
 
-    samples = 0
-    writers: list[AudioWriter] = []
-    with ExitStack() as stack:
-        for block in sounds.blocks:
-            for name in sounds.names[len(writers) :]:
-                writer = AudioWriter(
-                    folder / name, sounds.rate, block.shape[1], sounds.timecode, sounds.layout
-                )
-                writers.append(stack.enter_context(writer))
-            for writer, audio in zip(writers, block, strict=True):
-                writer.write(audio)
-            samples += block.shape[2]
-    return samples
+    samples = dict.fromkeys((name for sounds in groups for name in sounds.names), 0)
+    writers: dict[str, AudioWriter] = {}
+    with ExitStack() as stack, threaded_map(min(threads, len(samples))) as each:
+        for blocks in zip_longest(*(sounds.blocks for sounds in groups)):
+            parts = {}
+            for sounds, block in zip(groups, blocks, strict=True):
+                for name, audio in zip(sounds.names, block, strict=True) if block is not None else ():
+                    if name not in writers:
+                        form = sounds.rate, len(audio), sounds.timecode, sounds.layout
+                        writers[name] = stack.enter_context(AudioWriter(folder / name, *form))
+                    parts[writers[name]] = audio
+                    samples[name] += audio.shape[1]
+            list(each(AudioWriter.write, parts, parts.values()))
+    return max(samples.values())

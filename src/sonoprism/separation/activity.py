@@ -23,7 +23,7 @@ BELOW_RECORDING = 10**-2.5  # how far the speech of one passage may be below tha
 def find_activity(local: Spool, detect: Detect, reached: Callable[[int], None]) -> Activity:
     """`local` holds the mixture and the streams, at 16 kHz. `reached` is told the frame that is next."""
     mixture, *own = np.concatenate([_energies(block) for block in local.blocks(BLOCK)], axis=1)
-    levels = _passage_levels(mixture)
+    levels = passage_levels(mixture)
 
     def at_one_level() -> Iterable[Audio]:
         for index, block in enumerate(local.blocks(BLOCK)):
@@ -53,7 +53,7 @@ def _speech(chances: np.ndarray, in_mixture: np.ndarray) -> Flags:
     return speech
 
 
-def _passage_levels(energies: Energies) -> Energies:
+def passage_levels(energies: Energies) -> Energies:
     """The level round each block."""
     step = BLOCK // FRAME
     levels = [_level(energies[max(at - step, 0) : at + 2 * step]) for at in range(0, len(energies), step)]

@@ -8,6 +8,8 @@ from typing import Any, Self
 from sonoprism.audio.source import Progress, Source
 from sonoprism.audio.spool import Spool
 from sonoprism.audio.stream import BLOCK_SECONDS
+from sonoprism.background import ahead
+from sonoprism.devices import thread_count
 from sonoprism.errors import SonoprismError
 from sonoprism.model.config import Thresholds
 from sonoprism.outputs import Outputs, check_name
@@ -39,6 +41,7 @@ class Conversation:
     count: Count
     thresholds: Thresholds
     voices: Voices = field(default_factory=dict)
+    threads: int | None = None
     model: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     edits: tuple[tuple[Any, ...], ...] = ()
@@ -114,7 +117,19 @@ class Conversation:
     ) -> Outputs:
         """Write what the command would, in constant memory."""
         path, bar = self.source.recording.path, Pass(progress, self.source.seconds)
-        job = FileJob(path, Path(folder), stem, format, residual, report, overwrite, (), progress, loudness)
+        job = FileJob(
+            path,
+            Path(folder),
+            stem,
+            format,
+            residual,
+            report,
+            overwrite,
+            (),
+            progress,
+            loudness,
+            self.threads,
+        )
         settings = {**self.settings, "gate": gate} | ({"edits": self.edits} if self.edits else {})
         return job.run("separate", self.model, settings, lambda _: (self.source, [self.render(gate, bar)]))
 
@@ -124,7 +139,9 @@ class Conversation:
 
         def pieces() -> Iterator[Piece]:
             local, samples = self.local.blocks(BLOCK_SECONDS * self.model_rate), 0
-            for mixture, streams in restore(self.source.mono(self.channel), local, self.model_rate, rate):
+            threads = thread_count(self.threads)
+            restored = restore(self.source.mono(self.channel), local, self.model_rate, rate, threads)
+            for mixture, streams in ahead(restored, threads):
                 tracks = route(streams, owners, len(names), samples * FRAMES_A_SECOND / rate, rate)
                 bar.reached((samples := samples + tracks.shape[1]) / rate)
                 yield Piece(mixture, tracks)

@@ -4,19 +4,21 @@ Its package runs one step at a time, and sets torch's thread count on import. So
 and whole blocks of steps run at once.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib.metadata import distribution
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 
 from sonoprism.audio import Audio
 from sonoprism.audio.stream import fit_length
+from sonoprism.devices import thread_count, using_threads
+from sonoprism.parallel import in_order
 
-STEP, CONTEXT = 512, 64  # samples at 16 kHz
+STEP, CONTEXT, FRAME = 512, 64, 256  # samples at 16 kHz
 STRIDES = {"conv1": 1, "conv2": 2, "conv3": 2, "conv4": 1}
 
 
@@ -34,17 +36,37 @@ class Detector:
     @torch.inference_mode()
     def __call__(self, blocks: Iterable[Audio]) -> np.ndarray:
         """(rows, n) blocks of whole steps, but for the last -> the chance of speech, (rows, steps)."""
-        weights, chances, state, context = self.weights, [], None, None
-        for block in blocks:
-            audio = torch.from_numpy(fit_length(block, -(-block.shape[1] // STEP) * STEP))
-            audio = F.pad(audio, (CONTEXT, 0)) if context is None else torch.cat([context, audio], dim=1)
-            context = audio[:, -CONTEXT:]
-            steps = F.pad(audio.unfold(1, CONTEXT + STEP, STEP).flatten(0, 1), (0, CONTEXT), mode="reflect")
-            spectra = steps.unfold(1, 256, 128) @ weights["stft_conv.weight"][:, 0].T
-            x = torch.hypot(*spectra.chunk(2, dim=-1)).mT  # (rows * steps, bins, 4)
-            for name, stride in STRIDES.items():
-                x = F.conv1d(x, weights[f"{name}.weight"], weights[f"{name}.bias"], stride, 1).relu()
-            x, state = self.lstm(x.reshape(len(block), -1, x.shape[1]), state)
-            logits = F.linear(x.relu(), weights["final_conv.weight"][..., 0], weights["final_conv.bias"])
-            chances.append(logits[..., 0].sigmoid().numpy())
+        chances, state = [], None
+        features = in_order(self._features, _with_context(blocks), thread_count())
+        with using_threads(1):  # the other cores are busy with the features
+            for x in features:
+                x, state = self.lstm(x, state)
+                logits = self._convolve("final_conv", x.relu()[..., None])
+                chances.append(logits[..., 0].sigmoid().numpy())
         return np.concatenate(chances, axis=1)
+
+    @torch.inference_mode()
+    def _features(self, block: Audio) -> Tensor:
+        """(rows, CONTEXT + steps * STEP) -> (rows, steps, 128)"""
+        steps = torch.from_numpy(block).unfold(1, CONTEXT + STEP, STEP).flatten(0, 1)
+        frames = F.pad(steps, (0, CONTEXT), mode="reflect").unfold(1, FRAME, FRAME // 2)
+        window = self.weights["stft_conv.weight"][0, 0]  # its filters are a windowed Fourier transform
+        x = torch.from_numpy(np.abs(torch.fft.rfft(frames * window).numpy()))  # (rows * steps, 4, bins)
+        for name, stride in STRIDES.items():
+            x = self._convolve(name, F.pad(x, (0, 0, 1, 1)).unfold(1, 3, stride)).relu_()
+        return x.reshape(len(block), -1, x.shape[-1])
+
+    def _convolve(self, name: str, windows: Tensor) -> Tensor:
+        """(..., channels, taps) -> (..., channels). On so few frames, a product beats a convolution."""
+        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        return F.linear(windows.flatten(-2), weight.flatten(1), bias)
+
+
+def _with_context(blocks: Iterable[Audio]) -> Iterator[Audio]:
+    """Each block in whole steps, after the end of the one before."""
+    context = None
+    for block in blocks:
+        context = np.zeros((len(block), CONTEXT), np.float32) if context is None else context
+        audio = np.hstack([context, fit_length(block, -(-block.shape[1] // STEP) * STEP)])
+        context = audio[:, -CONTEXT:]
+        yield audio

@@ -114,7 +114,17 @@ class Enhancer(Pipeline):
 
         settings = self.settings() | reading.settings() | {"max_attenuation": max_attenuation}
         job = FileJob(
-            Path(path), Path(folder), stem, format, residual, report, overwrite, protect, progress, loudness
+            Path(path),
+            Path(folder),
+            stem,
+            format,
+            residual,
+            report,
+            overwrite,
+            protect,
+            progress,
+            loudness,
+            self.threads,
         )
         return job.run("enhance", self.name, settings, produce)
 

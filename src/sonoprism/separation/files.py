@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sonoprism.audio.source import Progress, Source
+from sonoprism.devices import thread_count
 from sonoprism.errors import AudioError, OutputError, naming
 from sonoprism.outputs.destination import Destination
 from sonoprism.outputs.labels import write_audacity, write_rttm
@@ -39,6 +40,7 @@ class FileJob:
     protect: Paths = ()  # other inputs, which no output may replace
     progress: Progress | None = None  # called once the pieces are read. If it raises, no file is left behind
     loudness: float | None = None  # LUFS, for each track
+    threads: int | None = None
 
     def run(self, task: Task, model: str | None, settings: Mapping[str, Any], produce: Produce) -> Outputs:
         """Write what `produce` gives, unless the outputs of this input and these settings are there.
@@ -67,7 +69,7 @@ class FileJob:
 
                 write_report(stage.path / names.report, manifest, source, heartbeat)
             notices = [f"{self.folder / name} is an input, so it was not written again" for name in given]
-            return destination.publish(stage, manifest, notices)
+            return destination.publish(stage, manifest, notices, thread_count(self.threads))
 
         return self.unless_finished(names, self._with_sound(settings), report, write)
 
@@ -99,9 +101,12 @@ class FileJob:
     def _write_sounds(
         self, folder: Path, plan: Plan, heartbeat: Callable[[], None]
     ) -> tuple[int, float, list[str]]:
+        threads = thread_count(self.threads)
         if self.loudness is None:
-            return *write_sounds(folder, plan.groups, self.format, heartbeat), []
-        return write_levelled(folder, plan.groups, self.format, heartbeat, plan.tracks, self.loudness)
+            return *write_sounds(folder, plan.groups, self.format, heartbeat, threads), []
+        return write_levelled(
+            folder, plan.groups, self.format, heartbeat, plan.tracks, self.loudness, threads
+        )
 
     def names(self, task: Task) -> Names:
         """Also checks the options, before any work."""

@@ -6,6 +6,7 @@ can't depend on how the input was cut into blocks.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -113,7 +114,7 @@ class Live[Part: Result]:
         pieces = self._streams(iter([mono]), self.sample_rate, True)
         rows = np.concatenate([np.concatenate(piece) for piece in pieces], axis=1)[:, self._behind :]
         if (tail := self._tails.get(channel)) is not None:
-            rows = np.concatenate(list(join_chunks([tail, rows], self._fade)), axis=1)
+            rows = np.concatenate(list(join_chunks([tail, rows], repeat(self._fade))), axis=1)
         self._tails[channel] = rows[:, samples : samples + self._fade]
         return rows
 

@@ -5,7 +5,7 @@ A stream is not a person. It holds one voice at a time, and may hold another aft
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, repeat
 
 import numpy as np
 import torch
@@ -34,6 +34,10 @@ class Chunking:
         if not 0 < 2 * self.overlap <= self.length or self.stretch < 0:
             raise SonoprismError("Chunks must overlap, by at most half of their length")
 
+    def in_samples(self, rate: int) -> tuple[int, int, int]:
+        overlap = max(int(self.overlap * rate), 1)
+        return max(round(self.length * rate), 2 * overlap), overlap, round(self.stretch * rate)
+
 
 def local_streams(
     blocks: Iterable[Audio], runner: Runner, config: ModelConfig, chunking: Chunking, live: bool = False
@@ -42,27 +46,36 @@ def local_streams(
 
     If `live`, no more is read than the next block needs.
     """
-    rate = config.sample_rate
-    overlap = max(int(chunking.overlap * rate), 1)
-    length = max(round(chunking.length * rate), 2 * overlap)
-    chunks = windows(blocks, length, overlap, round(chunking.stretch * rate))
+    length, overlap, stretch = chunking.in_samples(config.sample_rate)
+    chunks = windows(blocks, length, overlap, stretch)
+    return join_chunks(separate_chunks(chunks, runner, config, live), repeat(overlap))
+
+
+def separate_chunks(
+    chunks: Iterator[Audio], runner: Runner, config: ModelConfig, live: bool = False
+) -> Iterator[Audio]:
+    """(1, n) -> (1 + streams, n), for each."""
     batches = _audible(_batches(chunks, runner))
     if live:
         separated: Iterator[Audio] = (separate_batch(*batch, runner, config) for batch in batches)
     else:
         separated = runner.map(lambda batch: separate_batch(*batch, runner.run, config), batches)
-    return join_chunks(chain.from_iterable(separated), overlap)
+    return chain.from_iterable(separated)
 
 
-def join_chunks(chunks: Iterable[Audio], overlap: int) -> Iterator[Audio]:
-    """Order each chunk's streams to continue those of the last, and cross-fade where the two overlap."""
-    fade = np.sin(np.linspace(0, np.pi / 2, overlap, dtype=np.float32)) ** 2
-    tail = None
-    for chunk in chunks:
+def join_chunks(chunks: Iterable[Audio], overlaps: Iterable[int]) -> Iterator[Audio]:
+    """Order each chunk's streams to continue those of the last, and cross-fade where the two overlap.
+
+    `overlaps` has the samples that each chunk shares with the next.
+    """
+    tail: Audio | None = None
+    for chunk, overlap in zip(chunks, overlaps, strict=False):
         if tail is not None:
-            agreement = np.einsum("in,jn->ij", tail[1:], chunk[1:, :overlap], dtype=np.float64)
+            shared = tail.shape[1]
+            fade = np.sin(np.linspace(0, np.pi / 2, shared, dtype=np.float32)) ** 2
+            agreement = np.einsum("in,jn->ij", tail[1:], chunk[1:, :shared], dtype=np.float64)
             chunk[1:] = chunk[1:][best_order(torch.from_numpy(agreement)).numpy()]
-            chunk[:, :overlap] = tail + fade * (chunk[:, :overlap] - tail)
+            chunk[:, :shared] = tail + fade * (chunk[:, :shared] - tail)
         if chunk.shape[1] > overlap:
             yield chunk[:, :-overlap]
         tail = chunk[:, -overlap:]

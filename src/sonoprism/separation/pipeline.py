@@ -81,12 +81,12 @@ class Pipeline:
         return pipeline
 
     @cached_property
-    def _weights_sha256(self) -> str:
+    def weights_sha256(self) -> str:
         return weights_digest(self.network)
 
     def settings(self) -> dict[str, Any]:
         """What decides the output, besides the input and the options of a call."""
-        model = {"weights_sha256": self._weights_sha256, "engine": self.engine, "precision": self.precision}
+        model = {"weights_sha256": self.weights_sha256, "engine": self.engine, "precision": self.precision}
         return model | {"chunking": asdict(self.chunking)}
 
     def _local(self, mono: Iterable[Audio], rate: int, live: bool = False) -> Iterator[Audio]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from sonoprism.audio import Audio
 from sonoprism.audio.stream import BLOCK_SECONDS
+from sonoprism.background import ahead
 from sonoprism.outputs.values import Piece, Turn
 from sonoprism.separation.blocks import resampled, stacked, with_margins
 from sonoprism.separation.treble import MARGIN, Treble
@@ -15,11 +16,17 @@ from sonoprism.speakers.people import NOBODY, TAIL, Owners
 SHORTEST_SILENCE = 0.005  # seconds of zeros that count as digital silence
 
 
-def restore(mixture: Iterable[Audio], local: Iterable[Audio], model_rate: int, rate: int) -> Iterator[Piece]:
-    """The local streams at the rate and the length of the mixture, with its treble and its silences."""
+def restore(
+    mixture: Iterable[Audio], local: Iterable[Audio], model_rate: int, rate: int, threads: int = 1
+) -> Iterator[Piece]:
+    """The local streams at the rate and the length of the mixture, with its treble and its silences.
+
+    With several `threads`, another one reads both inputs.
+    """
     treble = Treble(rate)
     margin, step = MARGIN * treble.hop, BLOCK_SECONDS * rate // treble.hop * treble.hop
-    for block in with_margins(stacked(mixture, resampled(local, model_rate, rate)), step, margin):
+    blocks = with_margins(stacked(mixture, resampled(local, model_rate, rate)), step, margin)
+    for block in ahead(blocks, threads):
         whole, heard, streams = block[0], block[1], block[2:]
         if rate > model_rate:
             streams = streams + treble.shared(whole - heard, heard, streams)

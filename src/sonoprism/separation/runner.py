@@ -9,7 +9,7 @@ from torch import nn
 from sonoprism.audio import Audio
 from sonoprism.devices import is_out_of_memory, using_threads
 from sonoprism.errors import ModelError
-from sonoprism.separation.parallel import in_order
+from sonoprism.parallel import in_order
 
 GPU_BATCH = 16
 
@@ -29,7 +29,7 @@ class Runner:
         """On a processor, several items at a time. `work` calls `run`."""
         if self.device.type != "cpu":
             return map(work, items)
-        return in_order(work, items, self.threads or torch.get_num_threads())
+        return in_order(work, items, self.threads)
 
     def run(self, rows: Audio) -> Audio:
         """On as many threads as this one is set to use."""

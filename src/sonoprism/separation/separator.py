@@ -4,15 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import torch
 
 from sonoprism.audio.source import Progress, Source
-from sonoprism.audio.spool import spooled
-from sonoprism.checkpoint import DEFAULT_SEPARATOR, load_voiceprint
+from sonoprism.audio.spool import Spool, spooled
+from sonoprism.checkpoint import DEFAULT_SEPARATOR, load_network, load_voiceprint
+from sonoprism.checkpoint.catalogue import CASCADED, SMALL_SEPARATOR
 from sonoprism.devices import using_threads
-from sonoprism.errors import AudioError, SonoprismError
+from sonoprism.errors import AudioError, ModelError, SonoprismError
 from sonoprism.model.config import VoiceprintConfig
 from sonoprism.model.voiceprint import Voiceprint
 from sonoprism.outputs import Outputs, Protected
@@ -21,6 +23,7 @@ from sonoprism.outputs.manifest import file_digest
 from sonoprism.outputs.ownership import Paths
 from sonoprism.outputs.values import Rendering
 from sonoprism.separation.activity import Detect
+from sonoprism.separation.cascade import SHORTEST, Screen, cascaded_streams
 from sonoprism.separation.conversation import Conversation
 from sonoprism.separation.counting import count_people
 from sonoprism.separation.detector import Detector
@@ -39,6 +42,7 @@ from sonoprism.speakers.given import boundaries, check_turns, follow_turns
 from sonoprism.speakers.voices import Voices, named
 
 LISTENING, NETWORK = 0.95, 0.85  # the shares of the time before rendering, and of that, in the network
+SCREENING = 0.2  # of the networks' time in a cascade, the small one's share
 
 
 class Separator(Pipeline):
@@ -52,6 +56,24 @@ class Separator(Pipeline):
     default_model = DEFAULT_SEPARATOR
     tracking = Tracking()
     pace = Pace(past=2.0, step=0.8, ahead=0.8, fade=0.8)  # of `live`
+
+    cascade = False  # whether the network hears only where a small one finds overlaps
+
+    @classmethod
+    def load(
+        cls,
+        model: FilePath | None = None,
+        *,
+        engine: str = "fast",
+        device: str | torch.device = "auto",
+        precision: str = "float32",
+        threads: int | None = None,
+        cascade: bool | None = None,
+    ) -> Self:
+        """Load a name, a checkpoint, or an ESPnet folder. By default, the costly official ones `cascade`."""
+        separator = super().load(model, engine=engine, device=device, precision=precision, threads=threads)
+        separator.cascade = model in CASCADED if cascade is None else cascade
+        return separator
 
     def listen(
         self,
@@ -185,7 +207,17 @@ class Separator(Pipeline):
             return source, self._render(source, channel, wanted, known, given, progress, scratch)
 
         job = FileJob(
-            Path(path), Path(folder), stem, format, residual, report, overwrite, inputs, progress, loudness
+            Path(path),
+            Path(folder),
+            stem,
+            format,
+            residual,
+            report,
+            overwrite,
+            inputs,
+            progress,
+            loudness,
+            self.threads,
         )
         return job.run("separate", self.name, self.call_settings(reading, wanted), produce)
 
@@ -203,8 +235,7 @@ class Separator(Pipeline):
         """The stages, in order. `Conversation.render` is the last."""
         rate, thresholds = self.network.config.sample_rate, self.voiceprint.config.thresholds
         check_turns(given or [], source.seconds)
-        streams = self._local(source.mono(channel), source.recording.rate)
-        local = spooled(bar.part(0, NETWORK).counting(streams, rate), scratch)
+        local = self._first_stage(source, channel, scratch, bar.part(0, NETWORK))
         with using_threads(self.threads):
             heard = self._listener().hear(local, rate, bar.part(NETWORK, 1), boundaries(given or []), scratch)
         if given is None:
@@ -212,7 +243,27 @@ class Separator(Pipeline):
         else:
             people = follow_turns(heard.segments, given, heard.shape, source.seconds, thresholds)
         people = named(people, voices, thresholds)
-        return Conversation(source, channel, local, rate, heard, people, count, thresholds, voices)
+        return Conversation(
+            source, channel, local, rate, heard, people, count, thresholds, voices, self.threads
+        )
+
+    def _first_stage(self, source: Source, channel: int | None, scratch: Path | None, bar: Pass) -> Spool:
+        """The mixture and the streams, at the model's rate."""
+        config, rate = self.network.config, source.recording.rate
+        if self.cascade and config.tracks < 2:
+            raise ModelError(f"{self.name} gives one track, so it can't part the overlaps of a cascade")
+        if not self.cascade or source.seconds < SHORTEST:
+            return spooled(bar.counting(self._local(source.mono(channel), rate), config.sample_rate), scratch)
+        rough = self.screen.streams_at(source.mono(channel), rate, config.sample_rate)
+        screened = spooled(bar.part(0, SCREENING).counting(rough, config.sample_rate), scratch)
+        streams = cascaded_streams(screened, self.runner, config, self.chunking)
+        return spooled(bar.part(SCREENING, 1).counting(streams, config.sample_rate), scratch)
+
+    @cached_property
+    def screen(self) -> Screen:
+        """The small network of a cascade."""
+        network = load_network(SMALL_SEPARATOR)
+        return Screen(network, engine=self.engine, device=self.device, threads=self.threads)
 
     def _render(
         self,
@@ -287,6 +338,7 @@ class Separator(Pipeline):
             "turns_sha256": file_digest(Path(wanted.turns)) if wanted.turns else None,
             "gate": wanted.gate,
             "raw": wanted.raw,
+            "cascade_sha256": self.screen.weights_sha256 if self.cascade and not wanted.raw else None,
         }
 
 

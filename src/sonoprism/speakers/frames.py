@@ -36,8 +36,10 @@ def frame_energies(audio: Audio, frame: int = FRAME) -> Energies:
 def smooth(values: np.ndarray, frames: int) -> np.ndarray:
     """The mean over an odd number of frames, along the last axis."""
     padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(frames // 2, frames // 2)], "edge")
-    length = values.shape[-1]  # a running sum would lose the quiet frames to rounding
-    return sum((padded[..., at : at + length] for at in range(frames)), np.zeros(values.shape)) / frames
+    total = np.zeros_like(values, np.float64)
+    for at in range(frames):  # a running sum would lose the quiet frames to rounding
+        total += padded[..., at : at + values.shape[-1]]
+    return total / frames
 
 
 def widen(flags: Flags, frames: int) -> Flags:

@@ -8,18 +8,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from itertools import chain, islice
 
-import torch
-
-from sonoprism.devices import using_threads
+from sonoprism.devices import become_worker, is_worker, thread_count, using_threads
 
 MOST_WORKERS = 8  # each holds a chunk's activations, so further threads share chunks
 
 
 def in_order[Item, Result](
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
 ) -> Iterator[Result]:
     """As `map`. The calling thread reads the items, a few ahead, and uses the results meanwhile."""
-    workers, items = min(threads, MOST_WORKERS), iter(items)
+    threads, items = thread_count(threads), iter(items)
+    workers = 1 if is_worker() else min(threads, MOST_WORKERS)
     first = list(islice(items, workers))
     if workers == 1 or len(first) < workers:  # too few to go round, so each gets every core
         for item in chain(first, items):
@@ -46,7 +45,7 @@ def _pool(workers: int, threads_each: int, process: int) -> ThreadPoolExecutor:
     pool, everyone = ThreadPoolExecutor(workers, "sonoprism-chunks"), threading.Barrier(workers)
 
     def start() -> None:
-        torch.get_num_threads()  # a thread takes torch's setting at its first call, and then keeps it
+        become_worker()
         everyone.wait()
 
     with using_threads(threads_each):
