@@ -57,17 +57,19 @@ class Interfaces(ExitStack):
         return Taken(time.perf_counter() - start, int(done.stderr.split()[-1]) * 1024 / 1e6)
 
     @cached_property
-    def _visit(self):
-        from browser_helpers import chromium, serving, visit
+    def _site(self):
+        from browser_helpers import chromium, serving
 
         server, browser = map(self.enter_context, [serving(self.folder, HF_HOME=HF_HOME), chromium()])
-        return lambda: visit(browser, server.url)
+        return browser, server.url
 
     def page(self, tab, path=None, choice=None):
         """In Chromium, from choosing the file until the result shows. The server is running already."""
         from browser_helpers import click, pane, press
 
-        with self._visit() as page:
+        browser, url = self._site
+        with browser.new_page() as page:
+            page.goto(url)
             page.set_default_timeout(3_600_000)
             click(page, tab, "tab")
             if choice:

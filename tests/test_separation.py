@@ -268,6 +268,8 @@ sonoprism.Separator.load().separate([0.1, -0.2] * 4000, 8000)
 assert not {"av", "scipy", "rich", "torch._dynamo", "sympy"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+    script = "import sys, sonoprism.debleed; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_the_bundled_separator_parts_two_real_voices():

@@ -1,5 +1,6 @@
 """Threads for work outside torch that releases the GIL: decoding, resampling, encoding and hashing."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,11 @@ from contextlib import contextmanager
 from typing import Any
 
 LEAD = 3  # items
+
+
+def cores() -> int:
+    """That this process may run on."""
+    return os.process_cpu_count() or 1
 
 
 def ahead[Item](items: Iterator[Item], threads: int) -> Iterator[Item]:
@@ -30,5 +36,8 @@ def threaded_map(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
     if threads == 1:
         yield map
         return
-    with ThreadPoolExecutor(threads, "sonoprism-files") as pool:
+    pool = ThreadPoolExecutor(threads, "sonoprism-map")
+    try:
         yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)

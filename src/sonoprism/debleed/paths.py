@@ -3,12 +3,14 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from sonoprism.background import cores, threaded_map
 from sonoprism.debleed.spectra import BINS, Powers, Spectra
 from sonoprism.speakers.frames import Flags, Indices
 
 # In frames. Bleed comes before the talker's own sound if their microphone hears the room too.
 LEAD, TAPS = 4, 14
 SLAB = 32  # bins at a time, which stay in the cache
+MOST_THREADS = 4  # each holds a slab's taps
 HALF_LIFE = 600  # frames of a talker's speech, after which what was learned counts half: people move
 LOADING = 1 + 1e-5 * np.eye(TAPS, dtype=np.float32)  # a steady tone would leave the equations singular
 # The power that a tap is expected to have, over that of the whole path.
@@ -39,7 +41,8 @@ class Paths:
         bleed = np.empty((BINS, len(self.hearers), len(frames)), np.complex64)
         kept = np.float32(0.5 ** (speaks.sum() / HALF_LIFE))
         stride = 2 if self._earlier[0].any() else 1  # frames overlap, so half do once something is known
-        for start in range(0, BINS, SLAB):
+
+        def cancel_slab(start: int) -> None:
             bins = slice(start, start + SLAB)
             heard = microphones[bins, self.hearers]
             heard[..., self._frames] += self._bleed[bins]
@@ -55,6 +58,9 @@ class Paths:
             bleed[bins] = filters @ taps.mT
             heard[..., frames] -= bleed[bins]
             microphones[bins, self.hearers] = heard
+
+        with threaded_map(min(cores(), MOST_THREADS)) as each:
+            list(each(cancel_slab, range(0, BINS, SLAB)))
         self._frames, self._bleed = frames, bleed
         return np.vecdot(bleed, bleed).real.sum(0) / (np.vdot(voice, voice).real + 1e-30)
 

@@ -13,6 +13,7 @@ from sonoprism.audio import Audio
 from sonoprism.audio.source import Source
 from sonoprism.audio.spool import Spool, spooled
 from sonoprism.audio.stream import BLOCK_SECONDS
+from sonoprism.background import ahead, cores
 from sonoprism.debleed.cancelling import bleed_blocks
 from sonoprism.debleed.clocks import Clock, find_clocks
 from sonoprism.debleed.coupling import find_coupling, measure_energies
@@ -45,7 +46,7 @@ class Bleed:
         done = Pass(lambda seconds, _: bar.reached(seconds * bar.seconds / self.source.seconds))
 
         def pieces() -> Iterator[Piece]:
-            blocks = done.counting(self.source.recording.blocks(), rate)
+            blocks = done.counting(ahead(self.source.recording.blocks(), cores()), rate)
             if not self.spool:
                 yield from (Piece(block, block) for block in blocks)
                 return
@@ -59,7 +60,10 @@ class Bleed:
         rate, own = self.source.recording.rate, itemgetter(slice(row, row + 1))
         whole, heard = forked(map(own, blocks), 2)
         low = min(rate, RATE)
-        both = stacked(resampled(heard, rate, low), self.clock.from_common(map(own, spool.blocks(STEP)), low))
+        both = stacked(
+            resampled(heard, rate, low),
+            ahead(self.clock.from_common(map(own, spool.blocks(STEP)), low), cores()),
+        )
         return restore(whole, (np.stack([sound, sound - bleed]) for sound, bleed in both), low, rate)
 
 

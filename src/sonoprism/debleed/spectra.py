@@ -2,9 +2,10 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, signal
+from scipy import signal
 
 from sonoprism.audio import Audio
+from sonoprism.speakers.frames import smooth
 
 type Spectra = NDArray[np.complex64]
 type Powers = NDArray[np.float32]
@@ -31,5 +32,5 @@ def power(spectra: Spectra) -> Powers:
 
 
 def across_bins(powers: Powers, bins: int) -> Powers:
-    """The mean over neighbouring bins. A running sum would lose the quiet ones to rounding."""
-    return ndimage.convolve1d(powers, np.full(bins, 1 / bins), axis=0, mode="nearest")
+    """The mean over neighbouring bins."""
+    return smooth(powers.T, bins, np.float32).T

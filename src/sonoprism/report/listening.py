@@ -10,6 +10,7 @@ import numpy as np
 
 from sonoprism.audio import Audio, write_audio
 from sonoprism.audio.source import Source
+from sonoprism.background import threaded_map
 from sonoprism.outputs.manifest import Manifest
 from sonoprism.report.excerpts import STEPS_A_SECOND, choose_clips, choose_excerpts, speaker_counts
 from sonoprism.report.lanes import Lane, Span, result_lanes
@@ -21,7 +22,11 @@ PEAK = 0.89  # Opus overshoots
 
 
 def write_report(
-    page: Path, description: Manifest, source: Source, progress: Callable[[], None] = lambda: None
+    page: Path,
+    description: Manifest,
+    source: Source,
+    progress: Callable[[], None] = lambda: None,
+    threads: int = 1,
 ) -> None:
     """`description` is a result's JSON, whose tracks lie beside `page`. `progress` may raise to cancel."""
     require_report()
@@ -38,22 +43,26 @@ def write_report(
         kept.append(parts)
     peak = max(float(np.abs(part).max(initial=0)) for parts in kept for part in parts.values())
 
-    def sound(index: int, span: Span) -> str:
-        progress()
+    def encode(index: int, span: Span) -> str:
         return _opus(kept[index][span] * (PEAK / max(PEAK, peak)), lanes[index].rate)
 
+    places, sounds = [(index, span) for index, parts in enumerate(kept) for span in parts], {}
+    with threaded_map(threads) as each:
+        for place, sound in zip(places, each(lambda place: encode(*place), places), strict=True):
+            sounds[place] = sound
+            progress()
     views = []
     for span, heard in excerpts.items():
         own = [
             powers[i] if whole else spectrogram([kept[i][span]], lanes[i].rate, span[1] - span[0])
             for i in heard
         ]
-        view = player([lanes[i] for i in heard], own, [sound(i, span) for i in heard], span)
+        view = player([lanes[i] for i in heard], own, [sounds[i, span] for i in heard], span)
         views.append(view | {"title": f"{clock(span[0])} to {clock(span[1])}"})
     overview = None
     if not whole:
         beside = [f"./{quote(os.fsencode(lane.file.name))}" if lane.file else None for lane in lanes]
-        embedded = {(index, turn): sound(index, span) for (index, turn), span in clips.items()}
+        embedded = {(index, turn): sounds[index, span] for (index, turn), span in clips.items()}
         overview = player(lanes, powers, beside, (0, seconds), embedded)
     html = render_page(
         "listening.html",

@@ -22,13 +22,12 @@ from sonoprism.speakers.frames import (
     frame_energies,
     frames_in,
     runs,
-    smooth,
     widen,
 )
 
 SHORTEST = 20  # seconds. Less is heard whole: there is little to save, and one missed overlap is much of it
-SECOND_VOICE = 10**-2.2  # of the energy of loud speech, which the fainter stream has in an overlap
-SMOOTHING = 5  # frames
+SCREEN_CHUNKS = Chunking(2, 0.5, 1)  # in a longer chunk, a network more often takes two like voices for one
+SECOND_VOICE = 10**-3.4  # of the energy of loud speech, which the fainter stream has in an overlap
 CONTEXT = frames_in(0.5)  # that the chosen network hears on each side of an overlap
 SHORTEST_GAP = frames_in(0.5)  # between two of its spans
 GRID = frames_in(0.1)  # spans have few lengths, as each new one costs oneDNN a kernel
@@ -72,7 +71,7 @@ def cascaded_streams(
 def find_overlaps(energies: Energies) -> Flags:
     """(1 + streams, frames) -> where two streams sound. A network that is unsure fills both, too."""
     levels = passage_levels(energies[0]).repeat(BLOCK // FRAME)[: energies.shape[1]]
-    return smooth(np.sort(energies[1:], axis=0)[-2], SMOOTHING) > SECOND_VOICE * levels
+    return np.sort(energies[1:], axis=0)[-2] > SECOND_VOICE * levels
 
 
 def spans_to_hear(overlaps: Flags) -> np.ndarray:

@@ -128,7 +128,7 @@ class Conversation:
             (),
             progress,
             loudness,
-            self.threads,
+            thread_count(self.threads),
         )
         settings = {**self.settings, "gate": gate} | ({"edits": self.edits} if self.edits else {})
         return job.run("separate", self.model, settings, lambda _: (self.source, [self.render(gate, bar)]))

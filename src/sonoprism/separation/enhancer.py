@@ -12,6 +12,7 @@ import numpy as np
 
 from sonoprism.audio.source import Progress, Source
 from sonoprism.checkpoint import DEFAULT_ENHANCER
+from sonoprism.devices import thread_count
 from sonoprism.errors import SonoprismError
 from sonoprism.outputs import Outputs
 from sonoprism.outputs.ownership import Paths
@@ -124,7 +125,7 @@ class Enhancer(Pipeline):
             protect,
             progress,
             loudness,
-            self.threads,
+            thread_count(self.threads),
         )
         return job.run("enhance", self.name, settings, produce)
 

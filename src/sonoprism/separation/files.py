@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import log10
 from pathlib import Path
 from typing import Any
 
 from sonoprism.audio.source import Progress, Source
-from sonoprism.devices import thread_count
+from sonoprism.background import cores
 from sonoprism.errors import AudioError, OutputError, naming
 from sonoprism.outputs.destination import Destination
 from sonoprism.outputs.labels import write_audacity, write_rttm
@@ -40,7 +40,7 @@ class FileJob:
     protect: Paths = ()  # other inputs, which no output may replace
     progress: Progress | None = None  # called once the pieces are read. If it raises, no file is left behind
     loudness: float | None = None  # LUFS, for each track
-    threads: int | None = None
+    threads: int = field(default_factory=cores)
 
     def run(self, task: Task, model: str | None, settings: Mapping[str, Any], produce: Produce) -> Outputs:
         """Write what `produce` gives, unless the outputs of this input and these settings are there.
@@ -67,9 +67,9 @@ class FileJob:
             if self.report:
                 from sonoprism.report.listening import write_report
 
-                write_report(stage.path / names.report, manifest, source, heartbeat)
+                write_report(stage.path / names.report, manifest, source, heartbeat, self.threads)
             notices = [f"{self.folder / name} is an input, so it was not written again" for name in given]
-            return destination.publish(stage, manifest, notices, thread_count(self.threads))
+            return destination.publish(stage, manifest, notices, self.threads)
 
         return self.unless_finished(names, self._with_sound(settings), report, write)
 
@@ -101,11 +101,10 @@ class FileJob:
     def _write_sounds(
         self, folder: Path, plan: Plan, heartbeat: Callable[[], None]
     ) -> tuple[int, float, list[str]]:
-        threads = thread_count(self.threads)
         if self.loudness is None:
-            return *write_sounds(folder, plan.groups, self.format, heartbeat, threads), []
+            return *write_sounds(folder, plan.groups, self.format, heartbeat, self.threads), []
         return write_levelled(
-            folder, plan.groups, self.format, heartbeat, plan.tracks, self.loudness, threads
+            folder, plan.groups, self.format, heartbeat, plan.tracks, self.loudness, self.threads
         )
 
     def names(self, task: Task) -> Names:

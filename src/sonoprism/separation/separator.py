@@ -13,7 +13,7 @@ from sonoprism.audio.source import Progress, Source
 from sonoprism.audio.spool import Spool, spooled
 from sonoprism.checkpoint import DEFAULT_SEPARATOR, load_network, load_voiceprint
 from sonoprism.checkpoint.catalogue import CASCADED, SMALL_SEPARATOR
-from sonoprism.devices import using_threads
+from sonoprism.devices import thread_count, using_threads
 from sonoprism.errors import AudioError, ModelError, SonoprismError
 from sonoprism.model.config import VoiceprintConfig
 from sonoprism.model.voiceprint import Voiceprint
@@ -23,7 +23,7 @@ from sonoprism.outputs.manifest import file_digest
 from sonoprism.outputs.ownership import Paths
 from sonoprism.outputs.values import Rendering
 from sonoprism.separation.activity import Detect
-from sonoprism.separation.cascade import SHORTEST, Screen, cascaded_streams
+from sonoprism.separation.cascade import SCREEN_CHUNKS, SHORTEST, Screen, cascaded_streams
 from sonoprism.separation.conversation import Conversation
 from sonoprism.separation.counting import count_people
 from sonoprism.separation.detector import Detector
@@ -217,7 +217,7 @@ class Separator(Pipeline):
             inputs,
             progress,
             loudness,
-            self.threads,
+            thread_count(self.threads),
         )
         return job.run("separate", self.name, self.call_settings(reading, wanted), produce)
 
@@ -261,9 +261,11 @@ class Separator(Pipeline):
 
     @cached_property
     def screen(self) -> Screen:
-        """The small network of a cascade."""
-        network = load_network(SMALL_SEPARATOR)
-        return Screen(network, engine=self.engine, device=self.device, threads=self.threads)
+        """The network that finds the overlaps of a cascade: the best one that is bundled and cheaper."""
+        network = load_network(SMALL_SEPARATOR if self.name == DEFAULT_SEPARATOR else DEFAULT_SEPARATOR)
+        return Screen(
+            network, engine=self.engine, device=self.device, threads=self.threads, chunking=SCREEN_CHUNKS
+        )
 
     def _render(
         self,

@@ -33,13 +33,13 @@ def frame_energies(audio: Audio, frame: int = FRAME) -> Energies:
     return np.einsum("rfn,rfn->rf", frames, frames, dtype=np.float64) / frame
 
 
-def smooth(values: np.ndarray, frames: int) -> np.ndarray:
+def smooth(values: np.ndarray, frames: int, dtype: type = np.float64) -> np.ndarray:
     """The mean over an odd number of frames, along the last axis."""
     padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(frames // 2, frames // 2)], "edge")
-    total = np.zeros_like(values, np.float64)
+    total = np.zeros_like(padded[..., : values.shape[-1]], dtype)
     for at in range(frames):  # a running sum would lose the quiet frames to rounding
         total += padded[..., at : at + values.shape[-1]]
-    return total / frames
+    return np.divide(total, frames, out=total)
 
 
 def widen(flags: Flags, frames: int) -> Flags:

@@ -9,6 +9,7 @@ import numpy as np
 from sonoprism.audio import Audio
 from sonoprism.audio.source import Progress, Source
 from sonoprism.audio.writer import AudioWriter
+from sonoprism.background import cores, threaded_map
 from sonoprism.errors import SonoprismError
 from sonoprism.report.lanes import Lane
 from sonoprism.report.player import player
@@ -39,10 +40,9 @@ def draw(run: Run, lanes: Sequence[Lane], seconds: float) -> list[np.ndarray]:
     """Each lane's spectrogram. The input gets a copy, as a browser may not play it, or not in step."""
 
     def blocks(index: int, lane: Lane) -> Iterator[Audio]:
-        done = index * seconds
         for block in lane.blocks() if lane.file else copied(index, lane):
-            done += block.shape[1] / lane.rate
-            run.progress.report("Drawing", done, len(lanes) * seconds)
+            done[index] += block.shape[1] / lane.rate
+            run.progress.report("Drawing", sum(done), len(lanes) * seconds)
             yield block
 
     def copied(index: int, lane: Lane) -> Iterator[Audio]:
@@ -51,7 +51,11 @@ def draw(run: Run, lanes: Sequence[Lane], seconds: float) -> list[np.ndarray]:
                 writer.write(block)
                 yield block
 
-    return [spectrogram(blocks(index, lane), lane.rate, seconds) for index, lane in enumerate(lanes)]
+    done = [0.0] * len(lanes)
+    with threaded_map(cores()) as each:
+        return list(
+            each(lambda i: spectrogram(blocks(i, lanes[i]), lanes[i].rate, seconds), range(len(lanes)))
+        )
 
 
 def playable(run: Run, lanes: Sequence[Lane], powers: Sequence[np.ndarray], seconds: float) -> dict[str, Any]:
