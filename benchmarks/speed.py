@@ -29,7 +29,7 @@ def main():
     processor = re.search(r"Model name:\s*(.*)", subprocess.getoutput("LC_ALL=C lscpu"))[1]
     capability, cores = torch.backends.cpu.get_cpu_capability(), len(os.sched_getaffinity(0))
     print(f"{processor}, {capability}, {cores} cores, torch {torch.__version__}\n")
-    print("| Job | Command, s | Its peak memory, MB | Python, s | Page, s |", "| ---" * 5 + " |", sep="\n")
+    print("| Job | Command, s | Its peak memory, MB | Python, s | Page, s |", "| --- " * 5 + "|", sep="\n")
     with tempfile.TemporaryDirectory() as folder, Interfaces(Path(folder)) as run:
         (kept := arguments.keep or Path(folder)).mkdir(exist_ok=True)
         inputs = Inputs(arguments.corpus, kept)

@@ -1,5 +1,5 @@
-# The last stage of separator, with --init: a falling rate, and more lone talkers.
-extends: separator
+# The last stage of separator-small, with --init: a falling rate, and more lone talkers.
+extends: separator-small
 grouping_weight: 0
 seed: 1
 overlap_steps: 0
