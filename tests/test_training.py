@@ -22,6 +22,7 @@ from sonoprism.training.cluster import Cluster
 from sonoprism.training.learner import Learner
 from sonoprism.training.loop import train
 from sonoprism.training.recipe_files import load_recipe
+from sonoprism.training.starting import spread_out
 from sonoprism.training.task import Corpus, prepare_task
 
 CPU = Cluster(torch.device("cpu"))
@@ -68,6 +69,12 @@ def test_the_command_trains_logs_and_then_fine_tunes(speakers, tmp_path):
     assert 0 < change.abs().max() < 1e-3
 
 
+def test_new_blocks_go_between_the_old_ones_and_the_last_stays_last():
+    names = [spread_out(f"blocks.{index}.time.weight", 6, 10) for index in range(6)]
+    assert names == [f"blocks.{index}.time.weight" for index in (0, 2, 4, 5, 7, 9)]
+    assert spread_out("blocks.3.bias", 6, 4) == "blocks.3.bias"
+
+
 def test_a_model_grows_another_block_and_band(speakers, tmp_path):
     small = load_any(train(tiny_task(speakers), tmp_path / "small"))
     wider = ["model={sample_rate: 16000, n_fft: 128, hop: 64, bands: [[4, 8], [1, 32]], blocks: 2}"]
@@ -77,7 +84,7 @@ def test_a_model_grows_another_block_and_band(speakers, tmp_path):
     grown = load_any(tmp_path / "grown")
     assert (grown.config.sample_rate, len(grown.blocks)) == (16000, 2)
     for name, tensor in small.state_dict().items():
-        torch.testing.assert_close(grown.state_dict()[name], tensor)
+        torch.testing.assert_close(grown.state_dict()[name.replace("blocks.0.", "blocks.1.")], tensor)
 
     with pytest.raises(RecipeError, match="None of the weights"):
         command("voiceprint", speakers, tmp_path / "other", "--grow", tmp_path / "small")

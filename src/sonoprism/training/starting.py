@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from sonoprism.checkpoint.native import Network
 from sonoprism.errors import RecipeError
+from sonoprism.model.network import TFLocoformer
 
 STACKED = {"up": 2, "qkv": 3}  # layers whose outputs are several equal parts
 
@@ -30,12 +31,27 @@ def widened(tensor: Tensor, place: Tensor, parts: int) -> Tensor:
     return new.flatten(0, 1)
 
 
+def spread_out(name: str, given: int, wanted: int) -> str:
+    """A tensor's name once `given` blocks are spread among `wanted`.
+
+    The last stays last. A trained one's output dwarfs its input, so blocks after it would learn nothing.
+    """
+    part, _, rest = name.partition(".")
+    if part != "blocks" or wanted <= given:
+        return name
+    index, _, rest = rest.partition(".")
+    return f"blocks.{(int(index) + 1) * wanted // given - 1}.{rest}"
+
+
 def inherit(network: Network, donor: Network) -> None:
     """Copy each of the donor's tensors that has a place of the same name and shape, or a wider layer."""
     places = network.state_dict()
     same_dim = getattr(network.config, "dim", 0) == getattr(donor.config, "dim", None)
     fitting = {}
-    for name, tensor in donor.state_dict().items():
+    for own_name, tensor in donor.state_dict().items():
+        # An embedding's blocks each have a dilation of their own, so they keep their places.
+        movable = isinstance(network, TFLocoformer)
+        name = spread_out(own_name, len(donor.blocks), len(network.blocks)) if movable else own_name
         if (place := places.get(name)) is None:
             continue
         if place.shape == tensor.shape:
