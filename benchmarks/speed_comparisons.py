@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -16,13 +17,22 @@ FIRST_RELEASE = "405415d"
 HOURS = 10
 
 
-def separating(run, path, *options, **how):
-    return run.command("separate", path, "-o", run.output(), *options, **how)
+def separating(run, path, *options, source=None):
+    return run.command("separate", path, "-o", run.output(), *options, source=source)
 
 
 def cores(inputs, run):
-    path, first = inputs.conversation(LARGE), min(os.sched_getaffinity(0))
-    yield "`separate`, 10 min, on one core", separating(run, path, "--threads", 1, cores=[first]), None, None
+    """The second row shows how much the cores slow each other, even with nothing to share."""
+    path, own = inputs.conversation(LARGE), sorted(os.sched_getaffinity(0))
+
+    def on_one(core):
+        return run.command("separate", path, "-o", folder / str(core), "--threads", 1, cores=[core])
+
+    folder = run.output()
+    yield "`separate`, 10 min, on one core", on_one(own[0]), None, None
+    folder = run.output()
+    with ThreadPoolExecutor(len(own)) as pool:
+        yield "The same, while each other core does it too", max(pool.map(on_one, own)), None, None
     yield "The same on all cores", separating(run, path), None, None
 
 

@@ -32,6 +32,7 @@ SEEKS_EXACTLY = {"flac", "mov", "mp3"}  # and WAV, if it is PCM
 G721_TAGS = {"\x40\0\0\0", "\x14\0\0\0"}  # FFmpeg takes these for G.726, and decodes noise
 
 PREROLL = 1.0  # seconds that let a decoder settle after a seek
+PCM_PACKET = 1 << 18  # bytes. With FFmpeg's own size, most of the time goes on Python, which holds the GIL
 
 
 class AudioFile:
@@ -108,6 +109,8 @@ class AudioFile:
             self.rate, self._options["sample_rate"] = headerless_rate, str(headerless_rate)
         is_pcm = codec.name.startswith("pcm_") and self.format == "wav"
         self._seekable = self.format in SEEKS_EXACTLY or is_pcm
+        if is_pcm:
+            self._options["max_size"] = str(PCM_PACKET)
         reference = container.metadata.get("time_reference", "")
         self.timecode = int(reference) if reference.isdecimal() else None  # BWF: samples since midnight
 

@@ -28,7 +28,7 @@ class Treble:
     def shared(self, treble: Audio, heard: Audio, streams: Audio) -> Audio:
         """(samples,), (samples,) and (streams, samples), all at the input's rate -> each stream's treble."""
         # Differences leave mostly the highest frequencies. Frame f is hops f and f + 1.
-        top = np.diff(np.concatenate([streams, [heard - streams.sum(0)]]), 2, prepend=0, append=0)
+        top = np.diff(np.pad(np.concatenate([streams, [heard - streams.sum(0)]]), ((0, 0), (1, 1))), 2)
         energies = frame_energies(top, self.hop)
         energies = energies[:, :-1] + energies[:, 1:] + TINY
         voices, removed = smooth(energies[:-1], SPEECH_FRAMES), smooth(energies[-1], NOISE_FRAMES)
