@@ -4,7 +4,7 @@
 
 The network is a stand-in that knows the true voices, and leaves each stream in the other at -22 dB.
 As a model of clean voices would, it keeps the noise.
-SETS is from conversation_sets.py. For a real model, give conversations.py --cascade and --no-cascade.
+SETS is from conversation_sets.py. For a real model, run conversations.py with and without --cascade.
 """
 
 import argparse

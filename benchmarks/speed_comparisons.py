@@ -51,9 +51,9 @@ def small(inputs, run):
 
 def cascade(inputs, run):
     yield "The same with `--cascade`", separating(run, inputs.conversation(LARGE), "--cascade"), None, None
-    for option in "--no-cascade", "--cascade":
-        taken = separating(run, inputs.conversation(120), "--model", inputs.size_m(), option)
-        yield f"Size M, 2 min, `{option}`", taken, None, None
+    path, model = inputs.conversation(120), inputs.size_m()
+    yield "Size M, 2 min", separating(run, path, "--model", model), None, None
+    yield "The same with `--cascade`", separating(run, path, "--model", model, "--cascade"), None, None
 
 
 def many_files(inputs, run):

@@ -1,6 +1,7 @@
 """A small network finds the overlaps, and the chosen one hears only those."""
 
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,10 +11,12 @@ from hypothesis import strategies as st
 from oracles import RATE, OracleNetwork, oracle_separator, snr, split_bands, voice
 
 from sonoprism import Separator, SonoprismError
+from sonoprism.audio import read_audio
 from sonoprism.separation.cascade import CONTEXT, Screen, plan_chunks, spans_to_hear
 from sonoprism.separation.local import Chunking
 from sonoprism.speakers.frames import FRAMES_A_SECOND
 
+CONVERSATION = Path(__file__).parents[1] / "examples" / "conversation" / "three_voices.flac"
 TURNS = [(0, 0, 9), (1, 8, 7), (0, 16, 12), (1, 20, 1), (1, 29, 11)]  # who, from when, for how long
 
 
@@ -101,11 +104,13 @@ def test_a_result_records_the_cascade():
     assert {key for key in with_it if with_it[key] != without[key]} == {"cascade_sha256"}
 
 
-def test_it_is_on_for_the_costly_official_models_unless_turned_off(monkeypatch):
-    monkeypatch.setattr("sonoprism.separation.pipeline.load_network", lambda _: OracleNetwork())
-    choices = [("libri2mix", None), ("libri2mix", False), ("whamr", None), (None, None), (None, True)]
-    loaded = [Separator.load(name, engine="plain", cascade=wanted).cascade for name, wanted in choices]
-    assert loaded == [True, False, False, False, True]
+def test_the_bundled_models_cascade_on_real_voices():
+    audio = np.tile(read_audio(CONVERSATION)[0], 2)
+    separator = Separator.load(cascade=True)
+    whole = Separator.load().separate(audio, 16000, speakers=3).sources
+    sources = separator.separate(audio, 16000, speakers=3).sources
+    assert len(separator.screen.network.blocks) < len(separator.network.blocks)
+    assert 10 < snr(sources, whole) < 60
 
 
 def test_a_model_with_one_track_is_refused():

@@ -16,9 +16,6 @@ BUNDLED = {
     VOICEPRINT: "Tells who is who",
 }
 
-# The models that hear only the overlaps by default. The others are cheap, or also clean a lone voice.
-CASCADED = ("wsj0-2mix", "libri2mix")
-
 RELEASE_URL = "https://github.com/merlresearch/tf-locoformer/raw/b76d38baad9428629cb2fbf23a951e4c76290015"
 AVERAGED_WEIGHTS = "valid.loss.ave_5best.pth"
 

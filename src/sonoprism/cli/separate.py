@@ -35,13 +35,7 @@ Raw = Annotated[
     bool, option(OUTPUT, "The network's own output: one pass, at its rate, no gain fit.", "--raw")
 ]
 Cascade = Annotated[
-    bool | None,
-    option(
-        MODEL,
-        "Run the model only where a small one hears overlap. On by default for wsj0-2mix and libri2mix.",
-        "--cascade/--no-cascade",
-        show_default=False,
-    ),
+    bool, option(MODEL, "Run the model only where a smaller one hears voices overlap.", "--cascade")
 ]
 
 
@@ -91,7 +85,7 @@ def separate(
     stream: batch.Stream = None,
     input_rate: batch.InputRate = None,
     model: batch.Model = None,
-    cascade: Cascade = None,
+    cascade: Cascade = False,
     engine: batch.Engine = "fast",
     device: batch.Device = "auto",
     precision: batch.Precision = "float32",

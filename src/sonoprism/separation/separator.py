@@ -12,7 +12,7 @@ import torch
 from sonoprism.audio.source import Progress, Source
 from sonoprism.audio.spool import Spool, spooled
 from sonoprism.checkpoint import DEFAULT_SEPARATOR, load_network, load_voiceprint
-from sonoprism.checkpoint.catalogue import CASCADED, SMALL_SEPARATOR
+from sonoprism.checkpoint.catalogue import SMALL_SEPARATOR
 from sonoprism.devices import thread_count, using_threads
 from sonoprism.errors import AudioError, ModelError, SonoprismError
 from sonoprism.model.config import VoiceprintConfig
@@ -68,11 +68,11 @@ class Separator(Pipeline):
         device: str | torch.device = "auto",
         precision: str = "float32",
         threads: int | None = None,
-        cascade: bool | None = None,
+        cascade: bool = False,
     ) -> Self:
-        """Load a name, a checkpoint, or an ESPnet folder. By default, the costly official ones `cascade`."""
+        """Load a bundled or official name, one of our checkpoints, or an ESPnet .pth or folder."""
         separator = super().load(model, engine=engine, device=device, precision=precision, threads=threads)
-        separator.cascade = model in CASCADED if cascade is None else cascade
+        separator.cascade = cascade
         return separator
 
     def listen(
