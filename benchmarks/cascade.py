@@ -63,7 +63,7 @@ def main():
     arguments = parser.parse_args()
     scorer = runpy.run_path(arguments.corpus / "score_conversations.py")
     separator = Separator(network := Knowing(), engine="plain", device="cpu")
-    separator.screen = Screen(load_network(), device="cpu", chunking=SCREEN_CHUNKS)
+    separator.screen = Screen(load_network("separator-grown"), device="cpu", chunking=SCREEN_CHUNKS)
 
     def framed(audio):
         return fit_length(audio, audio.shape[1] // FRAME * FRAME).reshape(len(audio), -1, FRAME)

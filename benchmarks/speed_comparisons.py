@@ -44,13 +44,10 @@ def first_release(inputs, run):
     yield f"The same with commit {FIRST_RELEASE}, which writes two tracks", taken, None, None
 
 
-def small(inputs, run):
-    taken = separating(run, inputs.conversation(LARGE), "--model", "separator-small")
-    yield "The same with `separator-small`", taken, None, None
-
-
 def cascade(inputs, run):
-    yield "The same with `--cascade`", separating(run, inputs.conversation(LARGE), "--cascade"), None, None
+    grown = inputs.conversation(LARGE), "--model", "separator-grown"
+    yield "`separate --model separator-grown`, 10 min", separating(run, *grown), None, None
+    yield "The same with `--cascade`", separating(run, *grown, "--cascade"), None, None
     path, model = inputs.conversation(120), inputs.size_m()
     yield "Size M, 2 min", separating(run, path, "--model", model), None, None
     yield "The same with `--cascade`", separating(run, path, "--model", model, "--cascade"), None, None
@@ -82,4 +79,4 @@ def clustering(inputs, run):
     yield f"Finding the people of {HOURS} hours", None, seconds, None
 
 
-COMPARISONS = [cores, first_release, small, cascade, many_files, hours, clustering]
+COMPARISONS = [cores, first_release, cascade, many_files, hours, clustering]

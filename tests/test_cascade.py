@@ -12,7 +12,7 @@ from oracles import RATE, OracleNetwork, oracle_separator, snr, split_bands, voi
 
 from sonoprism import Separator, SonoprismError
 from sonoprism.audio import read_audio
-from sonoprism.separation.cascade import CONTEXT, Screen, plan_chunks, spans_to_hear
+from sonoprism.separation.cascade import CONTEXT, SHORTEST, Screen, plan_chunks, spans_to_hear
 from sonoprism.separation.local import Chunking
 from sonoprism.speakers.frames import FRAMES_A_SECOND
 
@@ -30,8 +30,9 @@ class Leaky(OracleNetwork):
     def forward(self, mixture):
         tracks = split_bands(mixture, 2)
         power = torch.nn.functional.avg_pool1d(tracks.square(), 161, 1, 80)
-        both = (power.amin(1, keepdim=True) > 0.01 * power.amax(1, keepdim=True)) / 3
-        return tracks + both * (tracks.flip(1) - tracks)
+        both = power.amin(1, keepdim=True) > 0.05 * power.amax(1, keepdim=True).clamp_min(1e-4)
+        alone = mixture[:, None] * (power > power.flip(1))
+        return torch.where(both, tracks + (tracks.flip(1) - tracks) / 3, alone)
 
 
 def talk(turns, rate=RATE):
@@ -105,12 +106,11 @@ def test_a_result_records_the_cascade():
 
 
 def test_the_bundled_models_cascade_on_real_voices():
-    audio = np.tile(read_audio(CONVERSATION)[0], 2)
-    separator = Separator.load(cascade=True)
-    whole = Separator.load().separate(audio, 16000, speakers=3).sources
-    sources = separator.separate(audio, 16000, speakers=3).sources
+    separator = Separator.load("separator-grown", cascade=True)
+    reader, rate = read_audio(CONVERSATION.with_name("reader.flac"))
+    sources = separator.separate(CONVERSATION).sources
     assert len(separator.screen.network.blocks) < len(separator.network.blocks)
-    assert 10 < snr(sources, whole) < 60
+    assert reader.shape[1] > SHORTEST * rate and max(snr(source, reader[0]) for source in sources) > 8
 
 
 def test_a_model_with_one_track_is_refused():

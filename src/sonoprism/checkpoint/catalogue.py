@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 DEFAULT_SEPARATOR = "separator"
-SMALL_SEPARATOR = "separator-small"
+GROWN_SEPARATOR = "separator-grown"
 DEFAULT_ENHANCER = "enhancer"
 VOICEPRINT = "voiceprint"
 
 BUNDLED = {
     DEFAULT_SEPARATOR: "Parts voices (the default for separate)",
-    SMALL_SEPARATOR: "Parts voices less well, in less time",
+    GROWN_SEPARATOR: "A deeper one, which finds the overlaps for --cascade",
     DEFAULT_ENHANCER: "Speech in noise (the default for enhance)",
     VOICEPRINT: "Tells who is who",
 }

@@ -1,5 +1,5 @@
-# The enhancer before enhancer-polish. It grew with `--grow separator-small`.
-extends: separator-small
+# The enhancer before enhancer-polish. It grew from the separator, with `--grow separator`.
+extends: separator
 model: {tracks: 1}
 floor_db: -24
 grouping_weight: 0

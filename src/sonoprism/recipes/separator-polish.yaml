@@ -1,5 +1,5 @@
-# The last stage of separator-small, with --init: a falling rate, and more lone talkers.
-extends: separator-small
+# The last stage of separator, with --init: a falling rate, and more lone talkers.
+extends: separator
 grouping_weight: 0
 seed: 1
 overlap_steps: 0

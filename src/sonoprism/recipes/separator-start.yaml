@@ -1,4 +1,4 @@
-# The first stage of separator-small: two voices that overlap throughout, at 8 kHz, where a step is cheaper.
+# The first stage of separator: two voices that overlap throughout, at 8 kHz, where a step is cheaper.
 model:
   sample_rate: 8000
   keeps_scale: true

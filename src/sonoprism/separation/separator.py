@@ -12,7 +12,7 @@ import torch
 from sonoprism.audio.source import Progress, Source
 from sonoprism.audio.spool import Spool, spooled
 from sonoprism.checkpoint import DEFAULT_SEPARATOR, load_network, load_voiceprint
-from sonoprism.checkpoint.catalogue import SMALL_SEPARATOR
+from sonoprism.checkpoint.catalogue import GROWN_SEPARATOR
 from sonoprism.devices import thread_count, using_threads
 from sonoprism.errors import AudioError, ModelError, SonoprismError
 from sonoprism.model.config import VoiceprintConfig
@@ -261,8 +261,9 @@ class Separator(Pipeline):
 
     @cached_property
     def screen(self) -> Screen:
-        """The network that finds the overlaps of a cascade: the best one that is bundled and cheaper."""
-        network = load_network(SMALL_SEPARATOR if self.name == DEFAULT_SEPARATOR else DEFAULT_SEPARATOR)
+        """The network that finds the overlaps of a cascade. The grown one misses fewer."""
+        bundled = self.name in (DEFAULT_SEPARATOR, GROWN_SEPARATOR)
+        network = load_network(DEFAULT_SEPARATOR if bundled else GROWN_SEPARATOR)
         return Screen(
             network, engine=self.engine, device=self.device, threads=self.threads, chunking=SCREEN_CHUNKS
         )
